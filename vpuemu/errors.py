@@ -1,0 +1,50 @@
+"""The exceptions that cross module boundaries."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import Literal
+
+Outcome = Literal["exited", "hang", "crash", "budget", "unsupported"]
+
+
+class VpuemuError(Exception):
+    """The base of every error that vpuemu raises on purpose."""
+
+
+class InputError(VpuemuError, ValueError):
+    """Bad usage or a bad input file. The message is one line that names the cause."""
+
+
+class RunEnded(VpuemuError):
+    """The guest cannot go on: it hung, crashed or ran out of time."""
+
+    def __init__(self, outcome: Outcome, message: str) -> None:
+        super().__init__(outcome, message)
+        self.outcome: Outcome = outcome
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class NotModelled(RunEnded):
+    """The run met a limit of the emulator, which is not the guest's fault."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("unsupported", message)
+        self.args = (message,)
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """Build the error for a mistyped name, with the nearest known one or, when they are few, all of them."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    if nearest:
+        hint = f"; did you mean {by_folded[nearest[0]]}?"
+    elif 0 < len(by_folded) <= 16:
+        hint = f"; choose from {', '.join(by_folded.values())}"
+    else:
+        hint = ""
+    return InputError(f"unknown {kind} {name!r}{hint}")
