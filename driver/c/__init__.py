@@ -1,0 +1,1 @@
+"""The C driver, installed as the data package ``vpuemu.driver_c``."""

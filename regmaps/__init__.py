@@ -1,0 +1,1 @@
+"""The register maps, installed as the data package ``vpuemu.regmaps``."""

@@ -1,0 +1,24 @@
+"""What pyproject.toml cannot say: packages gathered from several folders, and the C core."""
+
+from setuptools import find_namespace_packages, setup
+
+FOLDERS = {
+    "vpuemu": "vpuemu",
+    "vpuemu.regmaps": "regmaps",
+    "vpuemu.driver_c": "driver/c",
+    "vpudriver": "driver/vpudriver",
+    "vpumodel": "driver/vpumodel",
+}
+
+setup(
+    package_dir=FOLDERS,
+    packages=[
+        *FOLDERS,
+        *(
+            f"{package}.{inner}"
+            for package, folder in FOLDERS.items()
+            for inner in find_namespace_packages(folder, exclude=["*__pycache__"])
+        ),
+    ],
+    cffi_modules=["vpuemu/native/build.py:ffibuilder"],
+)

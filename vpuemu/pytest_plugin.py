@@ -1,0 +1,1 @@
+"""The ``vpu_board`` fixture."""
