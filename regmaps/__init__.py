@@ -1,1 +1,1 @@
-"""The register maps, installed as the data package ``vpuemu.regmaps``."""
+"""The shipped register maps, as package data."""

@@ -1,1 +1,1 @@
-"""The C driver, installed as the data package ``vpuemu.driver_c``."""
+"""The freestanding C driver, as package data."""
