@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib.metadata
 import importlib.util
+import itertools
 import os
 import re
 import shutil
@@ -120,7 +121,7 @@ def _gcc(arch, thumb, cpp):
 def _inputs(texts, files, flags):
     """The content of every source, of each file that a flag names, and of the headers that they include."""
     folders = [Path(flag[2:]) for flag in flags if flag.startswith("-I") and flag != "-I"]
-    folders += [Path(after) for flag, after in zip(flags, flags[1:], strict=False) if flag == "-I"]
+    folders += [Path(after) for flag, after in itertools.pairwise(flags) if flag == "-I"]
     named = [Path(flag.rpartition(",")[2].removeprefix("-T")) for flag in flags]
     pending = [(text.encode(), []) for text in texts]
     pending += [(path.read_bytes(), [path.parent]) for path in files + [path for path in named if os.path.isfile(path)]]
