@@ -1,1 +1,44 @@
-"""The Python driver."""
+"""Drive memory-mapped hardware from Python. The same code runs on the emulator and on a board's ``/dev/mem``."""
+
+from vpudriver.boxes import Box, parse_boxes
+from vpudriver.devmem import DevMem
+from vpudriver.errors import (
+    AccessError,
+    DriverError,
+    PollTimeout,
+    VpuBadOutput,
+    VpuBusy,
+    VpuError,
+    VpuJobFailed,
+    VpuNotReady,
+    VpuTimeout,
+)
+from vpudriver.memory import Buffer, PhysicalMemory, Window
+from vpudriver.registers import Field, Group, Register, RegisterSet
+from vpudriver.vpu import Layout, Vpu
+from vpudriver.vpu_regs import VpuRegisters
+
+__all__ = [
+    "AccessError",
+    "Box",
+    "Buffer",
+    "DevMem",
+    "DriverError",
+    "Field",
+    "Group",
+    "Layout",
+    "PhysicalMemory",
+    "PollTimeout",
+    "Register",
+    "RegisterSet",
+    "Vpu",
+    "VpuBadOutput",
+    "VpuBusy",
+    "VpuError",
+    "VpuJobFailed",
+    "VpuNotReady",
+    "VpuRegisters",
+    "VpuTimeout",
+    "Window",
+    "parse_boxes",
+]

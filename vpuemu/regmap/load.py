@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import importlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,9 +20,7 @@ _loaded: dict[str, cache.Entry] = {}
 
 def shipped_regmap(name: str) -> Path:
     """The path of a map that comes with vpuemu, such as ``vpu.rdl``."""
-    from vpuemu import regmaps
-
-    return Path(regmaps.__file__).with_name(name)
+    return Path(importlib.import_module("vpuemu.regmaps").__path__[0], name)
 
 
 def load_regmap(*paths: str | os.PathLike[str]) -> RegisterMap:

@@ -1,0 +1,46 @@
+"""The driver's errors. Each message is one line."""
+
+from __future__ import annotations
+
+
+class DriverError(Exception):
+    """The base of every error that the driver raises on purpose."""
+
+
+class AccessError(DriverError, ValueError):
+    """A mapping, an access or a value was refused before it reached the hardware."""
+
+
+class PollTimeout(DriverError, TimeoutError):
+    """A field did not take the awaited value in time."""
+
+
+class VpuError(DriverError):
+    """The VPU did not do its job."""
+
+
+class VpuNotReady(VpuError):
+    """The device is off, has no firmware, or has no job to report on."""
+
+
+class VpuBusy(VpuError):
+    """A job is still running."""
+
+
+class VpuTimeout(VpuError, PollTimeout):
+    """The device did not answer in time. ``Vpu.reset()`` recovers it."""
+
+
+class VpuJobFailed(VpuError):
+    """The job ended with ERROR. ``code`` is the value of INT.ERROR_CODE."""
+
+    def __init__(self, message: str, code: int) -> None:
+        super().__init__(message, code)
+        self.code = code
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class VpuBadOutput(VpuError):
+    """The job's output cannot be true."""

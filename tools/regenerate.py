@@ -1,0 +1,47 @@
+"""Rewrite the generated files that are committed: ``python -m tools.regenerate``."""
+
+from __future__ import annotations
+
+import importlib
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from vpuemu.regmap.emit_c import emit_c
+from vpuemu.regmap.emit_python import emit_python
+from vpuemu.regmap.load import load_regmap
+
+ROOT = Path(__file__).resolve().parent.parent
+VPU_MAP = ROOT / "regmaps/vpu.rdl"
+
+# Unoptimised, so that each mistake keeps a line of its own, and with no trace of the folder that it was built in.
+_DEMO_FLAGS = (
+    *("-target", "aarch64-freestanding", "-O0", "-g", "-fno-sanitize=undefined", "-fno-stack-protector"),
+    *("-ffreestanding", "-nostdlib", "-static", "-fno-pie", "-mstrict-align", "-Wall", "-Wextra", "-Werror"),
+    *("-fdebug-compilation-dir=.", "-Wl,-z,max-page-size=4096", "-T", "vpudrv.ld"),
+)
+
+
+def demo_firmware() -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        for source in (ROOT / "vpuemu/demo/demo.c", *(ROOT / "driver/c").glob("vpudrv*")):
+            shutil.copy(source, folder)
+        sources = ["vpudrv_start.S", "vpudrv_arm.c", "vpudrv_host.c", "vpudrv_printf.c", "demo.c"]
+        zig = Path(importlib.import_module("ziglang").__path__[0]).resolve()
+        command = [str(zig / "zig"), "cc", *_DEMO_FLAGS, f"-ffile-prefix-map={zig}=ziglang", *sources, "-o", "demo.elf"]
+        subprocess.run(command, cwd=folder, check=True)
+        return Path(folder, "demo.elf").read_bytes()
+
+
+# In order: the firmware includes the header.
+GENERATED: dict[str, Callable[[], bytes]] = {
+    "driver/c/vpudrv_regs.h": lambda: emit_c(load_regmap(VPU_MAP)).encode(),
+    "driver/vpudriver/vpu_regs.py": lambda: emit_python(load_regmap(VPU_MAP)).encode(),
+    "vpuemu/demo/demo.elf": demo_firmware,
+}
+
+if __name__ == "__main__":
+    for name, generate in GENERATED.items():
+        (ROOT / name).write_bytes(generate())
