@@ -1,0 +1,1 @@
+"""The board without a CPU: bus, memory, clock, devices and findings."""

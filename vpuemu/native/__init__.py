@@ -1,0 +1,1 @@
+"""The C core: what runs once an instruction or a bus access."""

@@ -1,0 +1,147 @@
+"""Virtual time, and the device events that wait for it."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from vpuemu.errors import RunEnded
+from vpuemu.native.core import NEVER, Core, lib
+from vpuemu.units import US, format_time
+
+# A loop that spends longer than this between two clock reads is doing work, and is not hurried.
+_TIGHT_LOOP_GAP_NS = 10 * US
+_MAX_EVENTS_AT_ONE_TIME = 100_000
+
+
+class Timer(NamedTuple):
+    """A call of a device's method, as plain data. A ``lasting`` one survives reset, and ``site`` led to it."""
+
+    deadline: int
+    serial: int
+    device: str
+    method: str
+    args: tuple[Any, ...]
+    lasting: bool
+    site: int
+
+
+class ClockState(NamedTuple):
+    timers: tuple[Timer, ...]
+    serial: int
+    loop: tuple[int, int, int] | None
+
+
+class Clock:
+    def __init__(self, core: Core, fire: Callable[[Timer], None]) -> None:
+        self._c = core.c
+        self._counters = core.counters
+        self._fire = fire
+        self.timers: list[Timer] = []
+        self._serial = 0
+        self._deadline: int | None = None
+        # A tight loop of clock reads: when it began, its last read, and the count of register writes then.
+        self._loop: tuple[int, int, int] | None = None
+        self.reads = 0
+        core.listeners[lib.NOTICE_DUE] = lambda a, b: self.advance_to(self._counters.now)
+
+    @property
+    def now(self) -> int:
+        now: int = self._counters.now
+        return now
+
+    @property
+    def next_event(self) -> int | None:
+        return self.timers[0].deadline if self.timers else None
+
+    @property
+    def deadline(self) -> int | None:
+        """Passing this time ends the run as out of budget."""
+        return self._deadline
+
+    @deadline.setter
+    def deadline(self, time: int | None) -> None:
+        self._deadline = time
+        self._rearm()
+
+    def _rearm(self) -> None:
+        next_event = self.timers[0].deadline if self.timers else NEVER
+        self._c.next_event = next_event if self._deadline is None else min(next_event, self._deadline + 1)
+        self._c.attention_at = 0
+
+    def schedule(
+        self, delay: int, device: str, method: str, args: tuple[Any, ...], *, lasting: bool, site: int
+    ) -> None:
+        self._serial += 1
+        deadline = min(self.now + max(0, int(delay)), NEVER - 1)
+        heapq.heappush(self.timers, Timer(deadline, self._serial, device, method, args, lasting, site))
+        self._rearm()
+
+    def cancel(self, device: str, method: str | None = None) -> None:
+        """Drop a device's calls of one method, or all that do not last."""
+        self.timers = sorted(
+            timer
+            for timer in self.timers
+            if timer.device != device or (timer.lasting if method is None else timer.method != method)
+        )
+        self._rearm()
+
+    def advance(self, nanoseconds: int) -> None:
+        self.advance_to(self._counters.now + nanoseconds)
+
+    def advance_to(self, time: int) -> None:
+        """Move forward, running each event at its own time."""
+        counters = self._counters
+        time = max(time, counters.now)
+        if time < self._c.next_event:
+            counters.now = time
+            return
+        end = time if self._deadline is None else min(time, self._deadline)
+        start, in_a_row, previous = counters.now, 0, -1
+        try:
+            while self.timers and self.timers[0].deadline <= end:
+                timer = heapq.heappop(self.timers)
+                in_a_row = in_a_row + 1 if timer.deadline == previous else 0
+                if in_a_row > _MAX_EVENTS_AT_ONE_TIME:
+                    raise RunEnded("hang", f"the model of {timer.device} keeps calling {timer.method} with no delay")
+                counters.now = previous = timer.deadline
+                self._c.progress = 1
+                self._fire(timer)
+            counters.now = end
+        finally:
+            counters.now = max(counters.now, start)
+            self._rearm()
+        if end < time:
+            raise RunEnded("budget", f"out of virtual time at {format_time(end)}")
+
+    def sleep_until(self, time: int) -> None:
+        self.end_tight_loop()
+        self.advance_to(time)
+
+    def end_tight_loop(self) -> None:
+        self._loop = None
+
+    def read(self, cost: int, *, limit: int | None = None) -> int:
+        """Read the clock as a guest does, spending ``cost``.
+
+        In a tight loop a read takes 1% of the loop's time so far, so a long timeout needs about a thousand reads.
+        That never passes the next event, or ``limit``.
+        """
+        now, writes = self._counters.now, self._counters.writes
+        loop = self._loop
+        tight = loop is not None and loop[2] == writes and now - loop[1] <= _TIGHT_LOOP_GAP_NS + 10 * self._c.access_ns
+        began = loop[0] if loop and tight else now
+        hurried = min(now + (now - began) // 100, self._c.next_event, NEVER if limit is None else limit)
+        self.reads += 1
+        self._c.progress = 1
+        self.advance_to(max(now + cost, hurried))
+        self._loop = (began, self.now, writes)
+        return self.now
+
+    def save(self) -> ClockState:
+        return ClockState(tuple(self.timers), self._serial, self._loop)
+
+    def load(self, state: ClockState) -> None:
+        self.timers, self._serial, self._loop = list(state.timers), state.serial, state.loop
+        self._rearm()

@@ -1,0 +1,244 @@
+"""The base of every device model: a register map, one dataclass of state and a few short handlers."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+
+from vpuemu.machine.dma import DmaPort
+from vpuemu.machine.faults import Fault, take_job_fault
+from vpuemu.machine.files import VirtualFile
+from vpuemu.machine.findings import Cause, Mark
+from vpuemu.machine.jobs import Buffer, Job
+from vpuemu.machine.registers import LiveRegister, Registers
+from vpuemu.machine.rules import Rule
+from vpuemu.machine.settings import Setting
+from vpuemu.native.core import lib
+from vpuemu.regmap.model import RegisterMap
+
+if TYPE_CHECKING:
+    from vpuemu.machine.machine import Machine
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+Value = TypeVar("Value")
+
+
+def _attach(kind: str, paths: tuple[str, ...]) -> Callable[[Handler], Handler]:
+    def decorate(method: Handler) -> Handler:
+        method.__dict__.setdefault("handles", []).extend((kind, path) for path in paths)
+        return method
+
+    return decorate
+
+
+def on_write(*paths: str) -> Callable[[Handler], Handler]:
+    """Call the method after each write to the register, with what was written to it or to the named field."""
+    return _attach("write", paths)
+
+
+def on_read(*paths: str) -> Callable[[Handler], Handler]:
+    """Call the method before each read of the register. It returns what the register or field reads as, or None."""
+    return _attach("read", paths)
+
+
+def lasting(default: Value) -> Value:
+    """Declare a field of ``State`` that ``reset`` leaves alone. The default must be immutable."""
+    return dataclasses.field(default=default, metadata={"lasting": True})
+
+
+class Write(NamedTuple):
+    """A write that has not happened yet. ``changes`` is False if it would leave the register as it is."""
+
+    register: LiveRegister
+    value: int
+    changes: bool
+
+
+class Stall(NamedTuple):
+    """Why a wait cannot end. ``what`` names the bit, and ``because`` is the finding to blame, if any."""
+
+    why: str
+    what: str | None = None
+    because: Mark = 0
+    fix: str | None = None
+
+
+class Device:
+    """Subclass it, set ``regmap``, and keep all that changes in ``self.state``, so that reset and snapshots find it.
+
+    The machine makes the instance. Do set-up in ``power_on``, not in ``__init__``.
+    """
+
+    regmap: ClassVar[str | Path | RegisterMap | None] = None
+    rules: ClassVar[tuple[Rule, ...]] = ()
+    faults: ClassVar[tuple[Fault, ...]] = ()
+    settings: ClassVar[tuple[Setting, ...]] = ()
+    name: str = ""
+
+    @dataclasses.dataclass
+    class State:
+        """Replace it with a dataclass whose fields have defaults and hold plain data."""
+
+    def __init__(self, machine: Machine, name: str, number: int, regs: Registers) -> None:
+        self._machine = machine
+        self._number = number
+        self.name = name
+        self.regs = regs
+        self.state: Any = self.State()
+        self.dma = DmaPort(machine, name)
+
+    # What a model may override.
+
+    def power_on(self) -> None:
+        """Called once, when the board is made."""
+
+    def interrupt_line(self) -> bool:
+        """Compute the line from registers and state. The machine asks again whenever they may have changed."""
+        return False
+
+    def screens_writes(self) -> bool:
+        """While this is true, each write is first put to ``accept_write``. It is asked like ``interrupt_line``."""
+        return False
+
+    def accept_write(self, write: Write) -> bool:
+        """Return False to ignore the write."""
+        return True
+
+    def screens_reads(self) -> bool:
+        """While this is true, each read gives what ``replace_read`` returns."""
+        return False
+
+    def replace_read(self, register: LiveRegister, value: int) -> int:
+        return value
+
+    def on_fault(self, name: str, value: Any) -> None:
+        """Apply a fault that is not ``per_job``."""
+
+    def explain_stall(self, register: LiveRegister | None) -> Stall | None:
+        """Say why a polled register cannot change or, for None, why no interrupt can come."""
+        return None
+
+    def files(self) -> Mapping[str, VirtualFile]:
+        """Return the virtual files that a Linux guest sees, by path."""
+        return {}
+
+    def _suffer(self, name: str, value: Any) -> None:
+        self.log("fault", name)
+        self.on_fault(name, value)
+
+    # Time.
+
+    @property
+    def now(self) -> int:
+        """The virtual time in nanoseconds."""
+        self._machine.time_queries += 1
+        return self._machine.clock.now
+
+    def after(self, delay_ns: int, method: Callable[..., object], *args: Any, lasting: bool = False) -> None:
+        """Call one of this device's methods later, with plain data. ``reset`` cancels the call unless ``lasting``."""
+        if getattr(self, method.__name__, None) != method:
+            raise TypeError(f"after() takes a method of the device, so that a snapshot can hold the call: not {method}")
+        machine = self._machine
+        machine.clock.schedule(delay_ns, self.name, method.__name__, args, lasting=lasting, site=machine.current_site())
+
+    def cancel(self, method: Callable[..., object]) -> None:
+        """Drop every pending call of a method."""
+        self._machine.clock.cancel(self.name, method.__name__)
+
+    def reset(self) -> None:
+        """Return the registers and state to their defaults, and drop pending calls and the job."""
+        machine = self._machine
+        lib.bus_reset_device(machine.core.c, self._number)
+        machine.bus.stray_marks.pop(self._number, None)
+        machine.clock.cancel(self.name)
+        machine.jobs.end(self.name, "aborted by reset")
+        kept = (field.name for field in dataclasses.fields(self.state) if field.metadata.get("lasting"))
+        self.state = self.State(**{name: getattr(self.state, name) for name in kept})
+
+    # The access in progress.
+
+    @property
+    def previous(self) -> int:
+        """In a write handler, what the register held before the write."""
+        previous: int = self._machine.bus.access.previous
+        return previous
+
+    # Findings and the trace.
+
+    def report(
+        self,
+        rule: Rule,
+        message: str = "",
+        *,
+        register: str | None = None,
+        because: Mark = 0,
+        cause: Cause | None = None,
+        fix: str | None = None,
+    ) -> Mark:
+        """Make a finding at the access in progress, or outside one at the access that started the job or timer.
+
+        With ``because`` it is shown as a consequence of that finding. Leave the result on whatever it spoils.
+        """
+        machine = self._machine
+        site = None if machine.bus.in_access else self.job.site if self.job else machine.timer_site
+        return machine.findings.report(
+            rule, message, site=site, register=register, because=because, cause=cause, fix=fix
+        )
+
+    def withdraw_report(self) -> None:
+        """Take back the latest report, when the very next access shows that it was no mistake."""
+        self._machine.findings.withdraw_latest()
+
+    def log(self, kind: str, text: str) -> None:
+        """Put an event in the trace."""
+        self._machine.trace.log(self.name, kind, text)
+
+    # Settings and chance.
+
+    def setting(self, name: str) -> Any:
+        return self._machine.settings[name]
+
+    def random(self, label: str) -> float:
+        """Return a seeded number in [0, 1). Each label is a stream of its own."""
+        return (self._machine.random(f"{self.name}.{label}") >> 11) / (1 << 53)
+
+    # Jobs.
+
+    @property
+    def job(self) -> Job | None:
+        """The job that is running."""
+        return self._machine.jobs.running.get(self.name)
+
+    def begin_job(self, *, reads: Iterable[Buffer] = (), writes: Iterable[Buffer] = (), because: Mark = 0) -> None:
+        """Declare work on buffers, so that the cache and barrier rules apply. ``because`` spoils it from the start."""
+        machine = self._machine
+        machine.jobs.begin(self.name, machine.current_site(), because)
+        machine.apply_faults_for_job(machine.jobs.started)
+        self.extend_job(reads=reads, writes=writes)
+
+    def extend_job(self, *, reads: Iterable[Buffer] = (), writes: Iterable[Buffer] = ()) -> None:
+        """Add buffers that are known only once the job has read a header."""
+        self._machine.jobs.use(self.name, reads, writes)
+
+    def spoil_job(self, mark: Mark) -> None:
+        """Pass a finding's mark to the job, and so to its output."""
+        self._machine.jobs.spoil(self.name, mark)
+
+    def end_job(self, failure: str | None = None) -> None:
+        """End the job. ``failure`` says for the trace how it went wrong."""
+        self._machine.jobs.end(self.name, failure)
+
+    def mark_at(self, address: int, size: int) -> Mark:
+        """Return the mark on memory that a spoiled job wrote."""
+        return self._machine.jobs.mark_at(address, size)
+
+    def job_fault(self, name: str, duration_ns: int = 0) -> Any:
+        """Return the value of a ``per_job`` fault that strikes the job just begun (True if it has none), or None."""
+        machine = self._machine
+        injection = take_job_fault(machine.injections, name, machine.jobs.started, machine.clock.now + duration_ns)
+        if injection is None:
+            return None
+        self.log("fault", name)
+        return injection.value

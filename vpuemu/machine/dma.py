@@ -1,0 +1,79 @@
+"""A device's port into memory."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from vpuemu.machine import rules
+from vpuemu.machine.findings import Cause, Mark
+from vpuemu.machine.jobs import Buffer
+from vpuemu.machine.memory import Bytes, describe_range
+
+if TYPE_CHECKING:
+    from vpuemu.machine.machine import Machine
+
+MAX_TRANSFER = 1 << 30
+
+
+class DmaPort:
+    """Reads and writes RAM behind the CPU's cache. A transfer outside the guest's memory is refused and reported."""
+
+    def __init__(self, machine: Machine, device: str) -> None:
+        self._machine = machine
+        self._device = device
+
+    def reaches(self, address: int, size: int) -> bool:
+        """Whether the whole range is memory that the guest may give to a device."""
+        region = self._machine.memory.region_at(address, size)
+        return region is not None and size <= MAX_TRANSFER and not (region.system and self._machine.under_linux)
+
+    def why_unreachable(self, buffer: Buffer) -> str:
+        machine = self._machine
+        region = machine.memory.region_at(buffer.address)
+        if pointer := machine.describe_pointer(buffer.address):
+            return f"{buffer.address:#x} is {pointer}, not a physical address"
+        if region is None:
+            return f"the board has no memory at {buffer.address:#x}"
+        if region.system and machine.under_linux:
+            return f"{buffer} is in system RAM, which belongs to the kernel"
+        return f"{buffer} runs past the end of {region.name} ({describe_range(region.base, region.size)})"
+
+    def refuse(
+        self, message: str, *, register: str | None = None, because: Mark = 0, cause: Cause | None = None
+    ) -> Mark:
+        """Report ``dma-address``, at the access that started the job if there is one."""
+        machine = self._machine
+        job = machine.jobs.running.get(self._device)
+        usable = [region for region in machine.memory.regions if self.reaches(region.base, 1)]
+        ranges = " or ".join(describe_range(region.base, region.size) for region in usable)
+        mark = machine.findings.report(
+            rules.DMA_ADDRESS,
+            message,
+            site=job.site if job else None,
+            register=register,
+            because=because or (job.mark if job else 0),
+            cause=cause,
+            fix=f"give the device the physical address of a buffer within {ranges}" if usable else None,
+        )
+        machine.jobs.spoil(self._device, mark)
+        return mark
+
+    def _admits(self, buffer: Buffer, verb: str) -> bool:
+        if not self.reaches(buffer.address, buffer.size):
+            self.refuse(self.why_unreachable(buffer))
+            return False
+        self._machine.jobs.check_clean(self._device, buffer)
+        self._machine.trace.log(self._device, "dma", f"{verb} {buffer}")
+        return True
+
+    def read(self, address: int, size: int, name: str = "buffer") -> bytes:
+        """A refused read gives zeros."""
+        if size > 0 and self._admits(Buffer(name, address, size), "read"):
+            return self._machine.memory.peek(address, size)
+        return bytes(min(max(size, 0), MAX_TRANSFER))
+
+    def write(self, address: int, data: Bytes, name: str = "buffer") -> None:
+        buffer = Buffer(name, address, memoryview(data).nbytes)
+        if buffer.size and self._admits(buffer, "wrote"):
+            self._machine.memory.dma_write(address, data)
+            self._machine.jobs.wrote(self._device, buffer)

@@ -1,0 +1,240 @@
+"""The board's RAM and the CPU's cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from vpuemu.errors import InputError, NotModelled
+from vpuemu.native.core import Core, ffi, lib
+
+PAGE_SIZE = 4096
+PRIVATE_SIZE = 1 << 30
+MAX_RAM = 64 << 30
+
+Bytes = bytes | bytearray | memoryview
+
+
+class Region(NamedTuple):
+    """A range of RAM. Under Linux, ``system`` RAM belongs to the kernel."""
+
+    name: str
+    base: int
+    size: int
+    system: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.base + self.size
+
+
+class Watch(NamedTuple):
+    """A range of RAM whose use by the CPU is told to its owner.
+
+    With ``once_a_site``, accesses in a row from one place are told once, and cannot be refused.
+    """
+
+    owner: str
+    address: int
+    size: int
+    reads: bool = True
+    writes: bool = False
+    once_a_site: bool = False
+
+
+class LineHit(NamedTuple):
+    address: int
+    site: int
+
+
+def describe_range(address: int, size: int) -> str:
+    return f"{address:#x}..{address + size - 1:#x}"
+
+
+def check_regions(regions: Sequence[Region]) -> None:
+    if len(regions) > lib.MAX_REGIONS or sum(region.size for region in regions) > MAX_RAM:
+        raise InputError(f"a board may have at most {lib.MAX_REGIONS} memories, and {MAX_RAM >> 30} GiB in all")
+    for region in regions:
+        if region.size <= 0 or region.base < 0 or region.end >= 1 << 64 or (region.base | region.size) % PAGE_SIZE:
+            raise InputError(
+                f"memory {region.name} (base {region.base:#x}, size {region.size:#x}) must be whole 4 KiB pages "
+                "within a 64-bit address space"
+            )
+
+
+def check_overlaps(ranges: Sequence[tuple[str, int, int]]) -> None:
+    """Refuse named ranges of (address, size) that overlap."""
+    for (name, address, size), (other, start, length) in pairwise(sorted(ranges, key=lambda each: each[1])):
+        if start < address + size:
+            raise InputError(
+                f"{name} ({describe_range(address, size)}) overlaps {other} ({describe_range(start, length)})"
+            )
+
+
+class Memory:
+    def __init__(self, core: Core, regions: Sequence[Region]) -> None:
+        self._core = core
+        self._c = core.c
+        self.regions = tuple(sorted(regions, key=lambda region: region.base))
+        self._hit = ffi.new("LineHit *")
+        self.watches: tuple[Watch, ...] = ()
+        # By owner. Each takes the address and returns True to refuse the access.
+        self.watchers: dict[str, Callable[[Watch, int], bool]] = {}
+        core.listeners[lib.NOTICE_WATCH] = self._on_watch
+
+    def region_at(self, address: int, size: int = 1) -> Region | None:
+        """Return the region that holds the whole range."""
+        for region in self.regions:
+            if region.base <= address and address + size <= region.base + region.size and size >= 0:
+                return region
+        return None
+
+    def _require(self, address: int, size: int) -> None:
+        if self.region_at(address, size) is None:
+            raise InputError(f"{describe_range(address, max(size, 1))} is not wholly in the board's RAM")
+
+    def _check(self) -> None:
+        if self._c.failed:
+            self._core.raise_failure()
+
+    def _parts(self, address: int, size: int) -> Iterator[tuple[int, int]]:
+        for region in self.regions:
+            start, end = max(address, region.base), min(address + size, region.end)
+            if start < end:
+                yield start, end - start
+
+    # Coherent access, with no rule: for loaders and debuggers.
+
+    def load(self, address: int, data: Bytes) -> None:
+        source = ffi.from_buffer(data)
+        self._require(address, len(source))
+        if len(source):
+            lib.memory_load(self._c, address, source, len(source))
+
+    def peek(self, address: int, size: int, *, cached: bool = False) -> bytes:
+        """Return what DMA would read or, with ``cached``, what the CPU would."""
+        self._require(address, size)
+        data = ffi.new("uint8_t[]", size)
+        if size:
+            lib.memory_peek(self._c, address, data, size, cached)
+        return bytes(ffi.buffer(data))
+
+    # The CPU's side.
+
+    def read(self, address: int, size: int, *, cached: bool, site: int = 0) -> bytes:
+        self._require(address, size)
+        data = ffi.new("uint8_t[]", size)
+        if size:
+            lib.memory_read(self._c, address, data, size, cached, site)
+            self._check()
+        return bytes(ffi.buffer(data))
+
+    def write(self, address: int, data: Bytes, *, cached: bool, site: int = 0) -> None:
+        source = ffi.from_buffer(data)
+        self._require(address, len(source))
+        if len(source):
+            lib.memory_write(self._c, address, source, len(source), cached, site)
+            self._check()
+
+    def _maintain(self, address: int, size: int, operation: int, site: int = 0) -> None:
+        for start, length in self._parts(address, size):
+            lib.cache_maintain(self._c, start, length, operation, site)
+        self._check()
+
+    def clean(self, address: int, size: int) -> None:
+        self._maintain(address, size, lib.CACHE_CLEAN)
+
+    def invalidate(self, address: int, size: int) -> None:
+        """Drop the lines, and any store that was not cleaned."""
+        self._maintain(address, size, lib.CACHE_INVALIDATE)
+
+    def clear_cache(self, address: int, size: int, site: int = 0, *, cached: bool = True) -> None:
+        """Do what ``__builtin___clear_cache`` does. Through an uncached mapping it has nothing to warn of."""
+        operation = lib.CACHE_CLEAN | lib.CACHE_INVALIDATE | lib.CACHE_FOR_CODE
+        self._maintain(address, size, operation | (0 if cached else lib.CACHE_QUIET), site)
+
+    def empty_cache(self) -> None:
+        """Clean and invalidate every line."""
+        lib.cache_maintain_all(self._c, lib.CACHE_CLEAN | lib.CACHE_INVALIDATE)
+
+    def barrier(self) -> None:
+        lib.memory_barrier(self._c)
+
+    # DMA's side.
+
+    def dma_write(self, address: int, data: Bytes) -> None:
+        source = ffi.from_buffer(data)
+        self._require(address, len(source))
+        if len(source):
+            lib.memory_dma_write(self._c, address, source, len(source))
+
+    def _first(self, find: Callable[[int, int], int], address: int, size: int) -> LineHit | None:
+        found = any(find(start, length) for start, length in self._parts(address, size))
+        return LineHit(self._hit.address, self._hit.site) if found else None
+
+    def first_dirty(self, address: int, size: int) -> LineHit | None:
+        """Find a line with a store that was not cleaned."""
+        if not self._core.counters.dirty_lines:
+            return None
+        return self._first(lambda a, n: lib.memory_find_line(self._c, a, n, lib.LINE_DIRTY, self._hit), address, size)
+
+    def first_cleaned_as_code(self, address: int, size: int) -> LineHit | None:
+        """Find a line that only ``__builtin___clear_cache`` cleaned."""
+        return self._first(lambda a, n: lib.memory_find_line(self._c, a, n, lib.LINE_UNIFIED, self._hit), address, size)
+
+    def first_unfenced(self, address: int, size: int) -> LineHit | None:
+        """Find a store by ARM code since its last barrier."""
+        return self._first(lambda a, n: lib.memory_find_unfenced(self._c, a, n, self._hit), address, size)
+
+    # Watches.
+
+    def watch(self, owner: str, watches: Sequence[Watch]) -> None:
+        """Replace all of one owner's watches."""
+        self.set_watches((*(watch for watch in self.watches if watch.owner != owner), *watches))
+
+    def set_watches(self, watches: Sequence[Watch]) -> None:
+        clipped = tuple(
+            watch._replace(address=start, size=size)
+            for watch in watches
+            for start, size in self._parts(watch.address, watch.size)
+        )
+        if len(clipped) > lib.MAX_WATCHES:
+            raise NotModelled(f"more than {lib.MAX_WATCHES} buffers are in use by jobs at once")
+        if clipped or self.watches:
+            self.watches = clipped
+            packed = [
+                (
+                    watch.address,
+                    watch.address + watch.size,
+                    watch.reads * lib.WATCH_READS
+                    | watch.writes * lib.WATCH_WRITES
+                    | watch.once_a_site * lib.WATCH_ONCE_A_SITE,
+                )
+                for watch in clipped
+            ]
+            lib.memory_set_watches(self._c, packed, len(packed))
+
+    def _on_watch(self, index: int, address: int) -> bool:
+        watch = self.watches[index]
+        return self.watchers[watch.owner](watch, address)
+
+    # RAM that is not on the bus, for a Linux guest's own pages.
+
+    @staticmethod
+    def _require_private(offset: int, size: int) -> None:
+        if offset < 0 or size < 0 or offset + size > PRIVATE_SIZE:
+            raise IndexError("outside the guest's private memory")
+
+    def read_private(self, offset: int, size: int) -> bytes:
+        self._require_private(offset, size)
+        return bytes(ffi.buffer(lib.private_at(self._c, offset), size))
+
+    def write_private(self, offset: int, data: Bytes) -> None:
+        source = ffi.from_buffer(data)
+        self._require_private(offset, len(source))
+        lib.private_write(self._c, offset, source, len(source))
+
+    def zero_private(self, offset: int, size: int) -> None:
+        self._require_private(offset, size)
+        lib.private_zero(self._c, offset, size)

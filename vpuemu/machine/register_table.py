@@ -1,0 +1,51 @@
+"""The board's registers in the form that the C core reads."""
+
+from __future__ import annotations
+
+import struct
+from functools import lru_cache
+
+from vpuemu.regmap.model import Register
+
+_WRITE_EFFECTS = (
+    "store",
+    "one-clears",
+    "one-sets",
+    "one-toggles",
+    "zero-clears",
+    "zero-sets",
+    "zero-toggles",
+    "clears",
+    "sets",
+)
+_ROW = struct.Struct("<18QIBBxx")  # Register, in api.h
+
+
+@lru_cache(maxsize=1 << 16)
+def pack_register(register: Register, device: int) -> bytes:
+    everything = (1 << register.size) - 1
+    readable, writable, declared, write_once, pulses = everything, 0, 0, 0, 0
+    on_write = dict.fromkeys(_WRITE_EFFECTS, 0)
+    on_read = {"none": 0, "clears": 0, "sets": 0}
+    for field in register.fields:
+        declared |= field.mask
+        if field.writable:
+            writable |= field.mask
+            on_write[field.on_write] |= field.mask
+            write_once |= field.mask * field.write_once
+            pulses |= field.mask * field.single_pulse
+        if not field.readable:
+            readable &= ~field.mask
+    for field in register.fields:
+        if field.readable:
+            readable |= field.mask
+            on_read[field.on_read] |= field.mask
+    masks = (readable, writable, declared, *on_write.values(), on_read["clears"], on_read["sets"], write_once, pulses)
+    return _ROW.pack(
+        register.address,
+        register.reset & everything,
+        *(mask & everything for mask in masks),
+        device,
+        register.size // 8,
+        sum({size // 8 for size in register.access_sizes}),
+    )

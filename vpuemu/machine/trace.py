@@ -1,0 +1,105 @@
+"""What happened, in order. Only the latest records are kept, unless the trace is streamed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from vpuemu.native.core import Core, lib
+from vpuemu.regmap.model import Register
+
+
+class Access(NamedTuple):
+    """A register access. ``count`` identical reads in a row, the last at ``last_ns``, are one record."""
+
+    time_ns: int
+    write: bool
+    address: int
+    size: int
+    value: int
+    site: int
+    count: int  # type: ignore[assignment]
+    last_ns: int
+    ignored: bool
+
+
+class Event(NamedTuple):
+    """Something that a device did. ``kind`` is a word such as power, job, dma, irq or fault."""
+
+    time_ns: int
+    source: str
+    kind: str
+    text: str
+
+
+Record = Access | Event
+Sink = Callable[[list[Record]], None]
+
+
+def describe_access(register: Register | None, address: int, size: int, value: int, *, write: bool) -> str:
+    """Word an access, such as ``CORE.CLK_EN <- 0x1 (EN=1)``."""
+    text = f"{'<-' if write else '->'} {value:#x}"
+    if register is None:
+        return f"{address:#x} {text}"
+    offset = address - register.address
+    if offset or size * 8 != register.size:
+        return f"{register.path}{f'+{offset}' if offset else ''} {text} ({size * 8}-bit)"
+    is_plain_number = len(register.fields) == 1 and register.fields[0].width == register.size
+    fields = "" if is_plain_number else register.decode(value)
+    return f"{register.path} {text} ({fields})" if fields else f"{register.path} {text}"
+
+
+class Trace:
+    def __init__(self, core: Core, register_at: Callable[[int, int, bool], Register | None]) -> None:
+        self._core = core
+        self._c = core.c
+        self._register_at = register_at
+        self._events: dict[int, Event] = {}
+        self._sink: Sink | None = None
+        self._first = 0
+        core.listeners[lib.NOTICE_TRACE_FULL] = lambda a, b: self.flush()
+
+    def log(self, source: str, kind: str, text: str) -> None:
+        slot = self._c.record_count % lib.TRACE_CAPACITY
+        lib.trace_event(self._c, slot)
+        self._events[slot] = Event(self._core.counters.now, source, kind, text)
+
+    def recent(self, count: int) -> list[Record]:
+        end = self._c.record_count
+        return self._records(max(self._first, end - min(count, lib.TRACE_CAPACITY)), end)
+
+    def stream_to(self, sink: Sink | None) -> None:
+        """Hand every record, from the oldest still kept, to ``sink`` in batches. None stops that."""
+        self.flush()
+        self._sink = sink
+        self._c.streams_trace = sink is not None
+        self._c.records_drained = max(self._first, self._c.record_count - lib.TRACE_CAPACITY)
+
+    def flush(self) -> None:
+        if self._sink:
+            start, end = self._c.records_drained, self._c.record_count
+            self._c.records_drained = self._c.fold_from = end
+            self._sink(self._records(start, end))
+
+    def restart(self) -> None:
+        """Forget what is kept, because time has been turned back."""
+        self.flush()
+        self._first = self._c.fold_from = self._c.record_count
+
+    def _records(self, start: int, end: int) -> list[Record]:
+        ring, capacity, event, write = self._c.records, lib.TRACE_CAPACITY, lib.RECORD_EVENT, lib.RECORD_WRITE
+        return [
+            self._events[r.value]
+            if r.kind == event
+            else Access(
+                r.time, r.kind == write, r.address, r.size, r.value, r.site, r.count, r.last_time, r.ignored > 0
+            )
+            for r in (ring[number % capacity] for number in range(start, end))
+        ]
+
+    def describe(self, record: Record) -> str:
+        if isinstance(record, Event):
+            return f"{record.source}: {record.text}"
+        register = self._register_at(record.address, record.size, record.write)
+        text = describe_access(register, record.address, record.size, record.value, write=record.write)
+        return text + (", ignored" if record.ignored else "") + (f", {record.count} times" if record.count > 1 else "")

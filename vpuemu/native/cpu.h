@@ -1,0 +1,108 @@
+/* The CPU's internals, shared by the C files. */
+#ifndef VPUEMU_CPU_H
+#define VPUEMU_CPU_H
+
+#include <unicorn/unicorn.h>
+
+#include "machine.h"
+
+#define MAX_DEPTH 256
+#define KNOWN_PAGES 65536
+#define CHECKED_SLOTS 16384
+#define BREAK_FILTER 4096
+#define PROBE_PAGES 8
+#define PROBE_WORDS 104
+#define CPSR_THUMB 0x20u
+#define CPSR_IT 0x0600fc00u
+#define STATUS_IRQ_MASKED 0x80u
+
+enum InstructionSet { A64, A32, T32 };
+enum ProbePhase { PROBE_OFF, PROBE_ARMED, PROBE_REGISTERS, PROBE_MEMORY };
+
+typedef struct {
+    uint64_t call_pc, return_pc, sp;
+    uint32_t site; /* 0 until an access needs it */
+} Call;
+
+typedef struct {
+    uint64_t address, entry;
+    uint32_t generation;
+} KnownPage;
+
+/* Where a page of Unicorn's one MMIO window leads. */
+typedef struct {
+    uint64_t address;
+    uint8_t is_ram, cached;
+} CheckedPage;
+
+/* The size of each access that a load or store makes, or 0 if unknown, and whether it makes only one. */
+typedef struct {
+    uint8_t size, single;
+} Shape;
+
+typedef struct {
+    uint8_t phase, turns, page_count;
+    uint64_t anchor, started_at, reads_at_start;
+    Turn start;
+    uint64_t registers[PROBE_WORDS];
+    uint64_t page_offsets[PROBE_PAGES];
+    uint8_t pages[PROBE_PAGES][PAGE_BYTES];
+} Probe;
+
+typedef struct CpuInternals {
+    Machine *m;
+    uc_engine *uc;
+    uint64_t expected_pc, code_page, last_target;
+    const uint8_t *code;
+    uint8_t is_64bit, set, last_size, stop, system_pending;
+
+    /* Unicorn does not stop within a Thumb IT block, so an instruction that we stopped before may run anyway. */
+    uint8_t held_size;
+    uint64_t held_pc, passing_break, exits;
+
+    uint32_t depth, cached_site;
+    uint64_t cached_site_pc;
+    Call calls[MAX_DEPTH];
+
+    /* Unicorn hands over one access in pieces of at most four bytes. */
+    uint64_t access_instruction, access_address, access_value;
+    Shape shape;
+    uint32_t access_done;
+
+    uint32_t break_count, generation, next_slot;
+    uint64_t breaks[MAX_BREAKS];
+    uint8_t break_filter[BREAK_FILTER];
+    uc_context *context;
+    Probe probe;
+    CheckedPage checked[CHECKED_SLOTS];
+    KnownPage known[KNOWN_PAGES];
+} CpuInternals;
+
+static inline uint8_t *break_filter(CpuInternals *in, uint64_t pc)
+{
+    return &in->break_filter[(pc >> 1) % BREAK_FILTER];
+}
+
+/* cpu.c */
+uint64_t cpu_general(Cpu *cpu, uint32_t number);
+void cpu_begin_held(Cpu *cpu);
+void cpu_refilter(Cpu *cpu);
+
+/* calls.c */
+void calls_branched(Cpu *cpu, uint64_t pc);
+
+/* decode.c */
+Shape decode_shape(int set, uint32_t opcode);
+void decode_system(Cpu *cpu);
+
+/* pages.c */
+uc_err pages_install(Cpu *cpu);
+void pages_flush(Cpu *cpu);
+const uint8_t *pages_code(Cpu *cpu, uint64_t pc);
+
+/* probe.c */
+int probe_at_anchor(Cpu *cpu);
+void probe_will_write(Cpu *cpu, uint64_t offset);
+void probe_stop(Cpu *cpu);
+
+#endif

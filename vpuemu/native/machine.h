@@ -1,0 +1,98 @@
+/* The machine's internals, shared by the C files. */
+#ifndef VPUEMU_MACHINE_H
+#define VPUEMU_MACHINE_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api.h"
+
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define NEVER UINT64_MAX
+#define PAGE_BITS 12
+#define PAGE_BYTES ((uint64_t)1 << PAGE_BITS)
+#define PAGE_OFFSET(address) ((address) & (PAGE_BYTES - 1))
+#define PAGE_START(address) ((address) & ~(PAGE_BYTES - 1))
+
+/* What is known of each page of the arena. */
+enum {
+    ARENA_TOUCHED = 1, /* may be non-zero */
+    ARENA_DIRTY = 2,   /* written since the last snapshot or restore */
+    ARENA_CODE = 4,    /* Unicorn has translated from it */
+    ARENA_DIRECT = 8,  /* Unicorn's TLB may point straight at it */
+};
+
+typedef struct {
+    uint32_t *items;
+    uint32_t count;
+} PageList;
+
+typedef struct {
+    uint64_t unfenced; /* bytes stored in barrier epoch `epoch` */
+    uint32_t epoch;
+    uint32_t site : 28, flags : 4;
+} Line;
+
+/* One mapping, the arena, holds all that a snapshot copies by pages:
+ * RAM as DMA sees it, private RAM, the cache's copies of lines, their states, and how many each page has. */
+typedef struct MachineInternals {
+    Listener listener;
+    void *handle;
+
+    uint8_t *arena, *page_flags;
+    uint64_t arena_size, private_offset, copies_offset, lines_offset, held_offset;
+    PageList touched, dirty, code, direct;
+    uint64_t baseline, snapshots_taken;
+    uint8_t tlb_stale, code_stale, code_written;
+
+    Region regions[MAX_REGIONS];
+    Watch watches[MAX_WATCHES];
+    uint32_t region_count, watch_count;
+
+    Range *blocks;
+    uint32_t register_count, block_count;
+    int32_t last_found;
+
+    uint32_t *site_slots;
+    uint32_t site_capacity;
+} MachineInternals;
+
+static inline uint64_t notify(Machine *m, int notice, uint64_t a, uint64_t b)
+{
+    return m->failed ? 0 : m->in->listener(m->in->handle, notice, a, b);
+}
+
+static inline void invalidate_tlb(Machine *m)
+{
+    m->in->tlb_stale = 1;
+    m->attention_at = 0;
+}
+
+static inline uint64_t low_bytes(uint32_t size)
+{
+    return size >= 8 ? UINT64_MAX : ((uint64_t)1 << size * 8) - 1;
+}
+
+/* arena.c */
+void arena_flag(Machine *m, uint64_t page, uint8_t flag, PageList *list);
+void arena_unflag_all(Machine *m, uint8_t flag, PageList *list);
+void arena_will_write(Machine *m, uint64_t offset, uint64_t size);
+void arena_replace(Machine *m, uint64_t offset, const uint8_t *data, uint64_t size);
+
+/* memory.c */
+const Region *memory_region(const Machine *m, uint64_t address);
+int memory_needs_checks(const Machine *m, uint64_t page_address, uint64_t offset, int cached);
+void memory_note_unfenced(Machine *m, uint64_t address, uint32_t size, uint32_t site);
+
+/* bus.c */
+int bus_decodes(const Machine *m, uint64_t start, uint64_t end);
+void bus_refuse_unaligned(Machine *m);
+
+/* trace.c */
+void trace_access(Machine *m, uint64_t value, int ignored);
+
+#endif

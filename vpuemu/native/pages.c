@@ -1,0 +1,256 @@
+/* Fills Unicorn's TLB. Plain RAM is reached directly, and all that needs a check through one MMIO window. */
+#include "cpu.h"
+
+#define WINDOW_BASE 0
+#define ARENA_BASE ((uint64_t)CHECKED_SLOTS * PAGE_BYTES)
+#define NO_PAGE 1
+
+/* ---- The guest's address space, which Python resolves and we remember ---- */
+
+void cpu_forget_pages(Cpu *cpu)
+{
+    cpu->in->generation++;
+    cpu->in->code_page = NO_PAGE;
+    cpu->in->cached_site = 0;
+    invalidate_tlb(cpu->in->m);
+}
+
+uint64_t cpu_translate(Cpu *cpu, uint64_t address, uint32_t access)
+{
+    CpuInternals *in = cpu->in;
+    uint64_t start = PAGE_START(address), number = address >> PAGE_BITS;
+    KnownPage *page = &in->known[(number ^ number >> 16) % KNOWN_PAGES];
+    int known = page->address == start && page->generation == in->generation;
+    if (known && page->entry & access)
+        return page->entry;
+
+    uint64_t entry = notify(in->m, NOTICE_RESOLVE, address, access);
+    if (!(entry & access))
+        return 0;
+    if (known && PAGE_START(entry ^ page->entry)) { /* copied on write */
+        in->code_page = NO_PAGE;
+        invalidate_tlb(in->m);
+    }
+    *page = (KnownPage){ start, entry, in->generation };
+    return entry;
+}
+
+static int arena_offset(const Machine *m, uint64_t entry, uint64_t *offset)
+{
+    const Region *region = entry & PAGE_PRIVATE ? NULL : memory_region(m, PAGE_START(entry));
+    *offset = PAGE_START(entry) + (region ? region->offset - region->base : m->in->private_offset);
+    return region || (entry & PAGE_PRIVATE && *offset < m->in->copies_offset);
+}
+
+const uint8_t *pages_code(Cpu *cpu, uint64_t pc)
+{
+    static const uint8_t nothing[PAGE_BYTES];
+    uint64_t offset, entry = cpu_translate(cpu, pc, PAGE_EXECUTE);
+    return entry && arena_offset(cpu->in->m, entry, &offset) ? cpu->in->m->in->arena + offset : nothing;
+}
+
+void pages_flush(Cpu *cpu)
+{
+    Machine *m = cpu->in->m;
+    uc_ctl_flush_tlb(cpu->in->uc);
+    arena_unflag_all(m, ARENA_DIRECT, &m->in->direct);
+    m->in->tlb_stale = 0;
+}
+
+/* ---- Filling the TLB ---- */
+
+static void map_checked(Cpu *cpu, uint64_t entry, int is_ram, uc_tlb_entry *result)
+{
+    CpuInternals *in = cpu->in;
+    uint32_t slot = in->next_slot++ % CHECKED_SLOTS;
+    if (slot % (CHECKED_SLOTS / 2) == CHECKED_SLOTS / 2 - 1) /* well before a slot is used again */
+        invalidate_tlb(in->m);
+    in->checked[slot] = (CheckedPage){ PAGE_START(entry), (uint8_t)is_ram, !!(entry & PAGE_CACHED) };
+    result->paddr = WINDOW_BASE + slot * PAGE_BYTES;
+    result->perms = entry & (PAGE_READ | PAGE_WRITE);
+}
+
+/* Write permission comes only with a write, which is how dirty pages are known. Execute permission comes only to
+ * pages that hold code, because Unicorn makes every store to such a page many times slower. */
+static void map_direct(Cpu *cpu, uint64_t entry, uint64_t offset, uint32_t access, int readable, uc_tlb_entry *result)
+{
+    Machine *m = cpu->in->m;
+    uint64_t page = offset >> PAGE_BITS;
+    if (access == PAGE_EXECUTE && !(m->in->page_flags[page] & ARENA_CODE)) {
+        arena_flag(m, page, ARENA_CODE, &m->in->code);
+        if (m->in->page_flags[page] & ARENA_DIRECT)
+            invalidate_tlb(m);
+    }
+    if (access == PAGE_WRITE) {
+        arena_will_write(m, offset, PAGE_BYTES);
+        probe_will_write(cpu, offset);
+    }
+    if (!(entry & PAGE_PRIVATE))
+        arena_flag(m, page, ARENA_DIRECT, &m->in->direct);
+    uint32_t allowed = access | (readable ? PAGE_READ : 0) | (m->in->page_flags[page] & ARENA_CODE ? PAGE_EXECUTE : 0);
+    result->paddr = ARENA_BASE + offset;
+    result->perms = entry & allowed;
+}
+
+static int map_page(Cpu *cpu, uint64_t address, uint32_t access, uc_tlb_entry *result)
+{
+    Machine *m = cpu->in->m;
+    uint64_t offset, entry = cpu_translate(cpu, address, access), physical = PAGE_START(entry);
+    if (!entry)
+        return 0;
+    if (!arena_offset(m, entry, &offset)) {
+        if (access == PAGE_EXECUTE || entry & PAGE_PRIVATE || !bus_decodes(m, physical, physical + PAGE_BYTES))
+            return 0;
+        map_checked(cpu, entry, 0, result);
+        return 1;
+    }
+    int on_bus = !(entry & PAGE_PRIVATE), cached = !!(entry & PAGE_CACHED);
+    int checks_reads = on_bus && memory_needs_checks(m, physical, offset, cached);
+    int checks_writes = checks_reads || (on_bus && (cached || cpu->orders_stores));
+    if (access == PAGE_READ ? checks_reads : access == PAGE_WRITE && checks_writes)
+        map_checked(cpu, entry, 1, result);
+    else
+        map_direct(cpu, entry, offset, access, !checks_reads, result);
+    return 1;
+}
+
+static bool on_tlb_miss(uc_engine *uc, uint64_t address, uc_mem_type type, uc_tlb_entry *result, void *user)
+{
+    (void)uc;
+    Cpu *cpu = user;
+    CpuInternals *in = cpu->in;
+    uint32_t access = type == UC_MEM_FETCH ? PAGE_EXECUTE : type == UC_MEM_WRITE ? PAGE_WRITE : PAGE_READ;
+    if (access != PAGE_EXECUTE && in->held_size)
+        cpu_begin_held(cpu);
+    if (access != PAGE_EXECUTE && in->set == T32) {
+        /* Unicorn has just put this instruction's IT state in CPSR, where it would outlive the IT block. */
+        uint64_t cpsr = cpu_get(cpu, UC_ARM_REG_CPSR);
+        if (cpsr & CPSR_IT)
+            cpu_set(cpu, UC_ARM_REG_CPSR, cpsr & ~(uint64_t)CPSR_IT);
+    }
+    if (map_page(cpu, address, access, result))
+        return true;
+    cpu->stop_address = address;
+    cpu->stop_detail = access;
+    if (access == PAGE_EXECUTE) {
+        in->stop = STOP_FAULT;
+        return false;
+    }
+    /* We are told only the page. Sending the access to a hole makes Unicorn tell the rest of the address. */
+    result->paddr = ARENA_BASE + in->m->in->copies_offset;
+    result->perms = access;
+    invalidate_tlb(in->m);
+    return true;
+}
+
+static bool on_hole(uc_engine *uc, uc_mem_type type, uint64_t address, int size, int64_t value, void *user)
+{
+    (void)uc, (void)type, (void)size, (void)value;
+    Cpu *cpu = user;
+    cpu->in->stop = STOP_FAULT;
+    cpu->stop_address |= PAGE_OFFSET(address);
+    return false;
+}
+
+/* ---- Checked accesses ---- */
+
+/* Returns whether this is the instruction's first piece of a register access. */
+static int starts_instruction(Cpu *cpu)
+{
+    CpuInternals *in = cpu->in;
+    if (in->access_instruction == cpu->instructions)
+        return 0;
+    in->access_instruction = cpu->instructions;
+    in->shape = decode_shape(in->is_64bit ? A64 : cpu->last_thumb ? T32 : A32, cpu->last_opcode);
+    in->access_done = 0;
+    return 1;
+}
+
+static uint64_t read_register(Cpu *cpu, uint64_t address, uint32_t size)
+{
+    CpuInternals *in = cpu->in;
+    Machine *m = in->m;
+    int first = starts_instruction(cpu);
+    uint32_t whole = MAX(in->shape.size, size), done = in->access_done & (whole - 1);
+    if (!done && !first && in->shape.single) {
+        /* Unicorn makes an unaligned load of two aligned ones. A refused wide one has had its finding. */
+        in->access_value = 0;
+        m->access.continued = 1;
+        if (whole <= 4 || m->access.index < 0 || m->registers[m->access.index].size >= whole)
+            bus_refuse_unaligned(m);
+        m->access.continued = 0;
+    } else if (!done) {
+        cpu->read_site = cpu_site(cpu);
+        m->access.continued = !first;
+        in->access_value = bus_read(m, address, whole, cpu->read_site);
+        m->access.continued = 0;
+        cpu->read_pc = cpu->last_pc;
+        cpu->read_instruction = cpu->instructions;
+        cpu->read_index = m->access.index;
+    }
+    in->access_done += size;
+    return done < 8 ? in->access_value >> 8 * done : 0;
+}
+
+static void write_register(Cpu *cpu, uint64_t address, uint32_t size, uint64_t value)
+{
+    CpuInternals *in = cpu->in;
+    starts_instruction(cpu);
+    uint32_t whole = MAX(in->shape.size, size), done = in->access_done & (whole - 1);
+    if (!done)
+        in->access_address = address, in->access_value = 0;
+    if (done < 8)
+        in->access_value |= (value & low_bytes(size)) << 8 * done;
+    in->access_done += size;
+    if (done + size < whole)
+        return;
+    in->m->access.continued = in->access_done > whole;
+    bus_write(in->m, in->access_address, whole, in->access_value, cpu_site(cpu));
+    in->m->access.continued = 0;
+    cpu->read_instruction = 0;
+}
+
+static uint64_t on_checked_read(uc_engine *uc, uint64_t offset, unsigned size, void *user)
+{
+    (void)uc;
+    Cpu *cpu = user;
+    if (unlikely(cpu->in->held_size))
+        cpu_begin_held(cpu);
+    const CheckedPage *page = &cpu->in->checked[offset >> PAGE_BITS];
+    uint64_t address = page->address | PAGE_OFFSET(offset), value = 0;
+    if (!page->is_ram)
+        return read_register(cpu, address, size);
+    memory_read(cpu->in->m, address, (uint8_t *)&value, size, page->cached, cpu_site(cpu));
+    return value;
+}
+
+static void on_checked_write(uc_engine *uc, uint64_t offset, unsigned size, uint64_t value, void *user)
+{
+    (void)uc;
+    Cpu *cpu = user;
+    if (unlikely(cpu->in->held_size))
+        cpu_begin_held(cpu);
+    const CheckedPage *page = &cpu->in->checked[offset >> PAGE_BITS];
+    uint64_t address = page->address | PAGE_OFFSET(offset);
+    if (!page->is_ram) {
+        write_register(cpu, address, size, value);
+        return;
+    }
+    uint32_t site = cpu_site(cpu);
+    memory_write(cpu->in->m, address, (const uint8_t *)&value, size, page->cached, site);
+    if (cpu->orders_stores)
+        memory_note_unfenced(cpu->in->m, address, size, site);
+}
+
+uc_err pages_install(Cpu *cpu)
+{
+    uc_engine *uc = cpu->in->uc;
+    const MachineInternals *machine = cpu->in->m->in;
+    uc_hook hook;
+    uc_err error = uc_ctl_tlb_mode(uc, UC_TLB_VIRTUAL);
+    error = error ? error : uc_mmio_map(uc, WINDOW_BASE, ARENA_BASE, on_checked_read, cpu, on_checked_write, cpu);
+    error = error ? error : uc_mem_map_ptr(uc, ARENA_BASE, machine->copies_offset, UC_PROT_ALL, machine->arena);
+    error = error ? error : uc_hook_add(uc, &hook, UC_HOOK_MEM_READ_UNMAPPED | UC_HOOK_MEM_WRITE_UNMAPPED, on_hole,
+                                        cpu, 1, 0);
+    return error ? error : uc_hook_add(uc, &hook, UC_HOOK_TLB_FILL, on_tlb_miss, cpu, 1, 0);
+}

@@ -1,0 +1,118 @@
+/* Proves that a loop is endless: at one of its instructions, the registers and all memory are as they were.
+ *
+ * Registers are compared first. Only when they repeat is the TLB flushed, to learn which pages a turn writes. */
+#include "cpu.h"
+
+#define MAX_TURNS 16
+#define MAX_INSTRUCTIONS 200000000
+
+void probe_stop(Cpu *cpu)
+{
+    if (cpu->in->probe.phase != PROBE_OFF) {
+        cpu->in->probe.phase = PROBE_OFF;
+        cpu_refilter(cpu);
+    }
+}
+
+/* The anchor is the last register read, since a delay loop inside a poll never repeats by itself. */
+void probe_start(Cpu *cpu)
+{
+    CpuInternals *in = cpu->in;
+    Probe *probe = &in->probe;
+    int has_read = in->m->counters.reads != probe->reads_at_start;
+    uint64_t anchor = has_read ? cpu->read_pc : cpu_get(cpu, in->is_64bit ? UC_ARM64_REG_PC : UC_ARM_REG_PC);
+    if (probe->phase != PROBE_OFF) {
+        /* An anchor that was never reached is probably outside the loop, unless a turn is very long. */
+        int waits = probe->phase != PROBE_ARMED && !in->m->progress;
+        if (waits && cpu->instructions - probe->started_at < MAX_INSTRUCTIONS)
+            return;
+    }
+    probe->phase = PROBE_ARMED;
+    probe->anchor = anchor;
+    probe->turns = 0;
+    probe->started_at = cpu->instructions;
+    probe->reads_at_start = in->m->counters.reads;
+    cpu_refilter(cpu);
+}
+
+void probe_will_write(Cpu *cpu, uint64_t offset)
+{
+    Probe *probe = &cpu->in->probe;
+    if (probe->phase != PROBE_MEMORY)
+        return;
+    for (int i = 0; i < probe->page_count; i++)
+        if (probe->page_offsets[i] == offset)
+            return;
+    if (probe->page_count == PROBE_PAGES) {
+        probe_stop(cpu);
+        return;
+    }
+    probe->page_offsets[probe->page_count] = offset;
+    memcpy(probe->pages[probe->page_count++], cpu->in->m->in->arena + offset, PAGE_BYTES);
+}
+
+static void read_registers(Cpu *cpu, uint64_t words[PROBE_WORDS])
+{
+    int wide = cpu->in->is_64bit;
+    memset(words, 0, PROBE_WORDS * sizeof *words);
+    for (uint32_t i = 0; i < (wide ? 31u : 15u); i++)
+        words[i] = cpu_general(cpu, i);
+    words[31] = wide ? cpu_get(cpu, UC_ARM64_REG_SP) : 0;
+    words[32] = cpu_get(cpu, wide ? UC_ARM64_REG_PSTATE : UC_ARM_REG_CPSR);
+    for (int i = 0; i < 32; i++)
+        cpu_raw_register(cpu, (wide ? UC_ARM64_REG_Q0 : UC_ARM_REG_D0) + i, &words[34 + 2 * i], 0);
+}
+
+static int memory_repeats(Cpu *cpu)
+{
+    const Probe *probe = &cpu->in->probe;
+    for (int i = 0; i < probe->page_count; i++)
+        if (memcmp(probe->pages[i], cpu->in->m->in->arena + probe->page_offsets[i], PAGE_BYTES))
+            return 0;
+    return 1;
+}
+
+int probe_at_anchor(Cpu *cpu)
+{
+    Machine *m = cpu->in->m;
+    Probe *probe = &cpu->in->probe;
+    uint64_t words[PROBE_WORDS];
+    read_registers(cpu, words);
+    Turn now = { m->counters.now, cpu->instructions, m->counters.reads, m->record_count, cpu->in->exits };
+
+    if (probe->phase == PROBE_ARMED) {
+        probe->phase = PROBE_REGISTERS;
+        m->progress = 0;
+    } else if (m->progress || ++probe->turns > MAX_TURNS) {
+        probe_stop(cpu);
+    } else if (memcmp(words, probe->registers, sizeof words)) {
+        if (probe->turns > 1) /* the first turn may still carry values from before the loop */
+            return 0;
+    } else if (probe->phase == PROBE_REGISTERS) {
+        probe->phase = PROBE_MEMORY;
+        probe->page_count = 0;
+        probe->turns = 1;
+        probe->start = now;
+        pages_flush(cpu);
+    } else if (memory_repeats(cpu)) {
+        const Turn *start = &probe->start;
+        cpu->turn = (Turn){ now.time - start->time, now.instructions - start->instructions, now.reads - start->reads,
+                            now.records - start->records, now.exits - start->exits };
+        probe_stop(cpu);
+        return 1;
+    }
+    memcpy(probe->registers, words, sizeof words);
+    return 0;
+}
+
+/* Passes over whole turns of the loop just proved, leaving the clock and the trace as running them would. */
+void probe_skip(Cpu *cpu, uint64_t turns)
+{
+    Machine *m = cpu->in->m;
+    m->counters.now += turns * cpu->turn.time;
+    if (cpu->turn.reads) {
+        Record *poll = &m->records[(m->record_count - 1) % TRACE_CAPACITY];
+        poll->count += turns * cpu->turn.reads;
+        poll->last_time += turns * cpu->turn.time;
+    }
+}
