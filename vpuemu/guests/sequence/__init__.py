@@ -1,0 +1,1 @@
+"""Register sequences: text files of reads, writes and waits."""

@@ -1,0 +1,108 @@
+"""Carries out steps on a machine's bus."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, assert_never
+
+from vpuemu.errors import RunEnded, VpuemuError
+from vpuemu.guests.sequence.steps import Expect, Poll, Read, Step, Target, Wait, Write, WriteFields, format_value
+from vpuemu.machine.rules import POLL_NEVER_COMPLETES
+from vpuemu.regmap.model import Field
+from vpuemu.units import format_time
+
+if TYPE_CHECKING:
+    from vpuemu.machine.machine import Machine
+
+# A model may change on being read, with no event pending, so a poll is endless only after this many equal reads.
+_PATIENCE = 4096
+
+
+class StepFailed(VpuemuError):
+    """An ``expect`` read another value, or a ``poll`` timed out."""
+
+
+class StepExecutor:
+    """``show`` is given the line that each ``read`` prints."""
+
+    def __init__(self, machine: Machine, show: Callable[[str], None]) -> None:
+        self._machine = machine
+        self._show = show
+
+    def execute(self, step: Step, site: int = 0) -> None:
+        """Raise ``StepFailed`` if the step fails, and ``RunEnded`` if the machine ends the run."""
+        machine = self._machine
+        match step:
+            case Write(target, value):
+                machine.bus.write(target.address, target.width // 8, value, site)
+            case WriteFields(target, _):
+                machine.bus.write(target.address, target.width // 8, self._merge(step), site)
+            case Read(target):
+                self._show(f"{target} = {_describe(target, self._read(target, site))}")
+            case Expect(target, expected):
+                if (value := self._read(target, site)) != expected:
+                    raise StepFailed(_mismatch(target, value, expected))
+            case Poll():
+                self._poll(step, site)
+            case Wait(duration_ns):
+                machine.clock.sleep_until(machine.clock.now + duration_ns)
+            case _:
+                assert_never(step)
+
+    def _read(self, target: Target, site: int) -> int:
+        return target.select(self._machine.bus.read(target.address, target.width // 8, site))
+
+    def _merge(self, step: WriteFields) -> int:
+        register = step.target.register
+        assert register is not None
+        current = self._machine.bus.peek(register.address, register.size // 8)
+        value = 0
+        for field in register.fields:
+            value |= _bits_that_keep(field, current)
+        for field, number in step.values:
+            value = value & ~field.mask | number << field.lsb
+        return value & ((1 << step.target.width) - 1)
+
+    def _poll(self, step: Poll, site: int) -> None:
+        clock, target = self._machine.clock, step.target
+        start = clock.now
+        deadline = None if step.timeout_ns is None else start + step.timeout_ns
+        previous, futile_reads = None, 0
+        while (value := self._read(target, site)) != step.value:
+            if deadline is not None and clock.now >= deadline:
+                raise StepFailed(f"after {format_time(deadline - start)}, {_mismatch(target, value, step.value)}")
+            limits = [time for time in (deadline, clock.next_event) if time is not None]
+            if limits:
+                # Pausing for 1% of the time so far makes any timeout cost about a thousand reads.
+                clock.sleep_until(min(clock.now + (clock.now - start) // 100 + 1, *limits))
+            futile_reads = futile_reads + 1 if value == previous and not limits else 0
+            previous = value
+            if futile_reads == _PATIENCE:
+                raise self._endless(target, value, site)
+
+    def _endless(self, target: Target, value: int, site: int) -> RunEnded:
+        if target.register:
+            return self._machine.polls.endless(target.register.path, site, target.field.name if target.field else None)
+        message = f"polled {target}, which could never change: it holds {value:#x}, and no event is pending"
+        self._machine.findings.report(POLL_NEVER_COMPLETES, message, site=site)
+        return RunEnded("hang", f"the guest polls {target} for ever")
+
+
+def _bits_that_keep(field: Field, current: int) -> int:
+    """What to write to a field so that it stays as it is, and nothing is acknowledged or started."""
+    if not field.writable or field.single_pulse:
+        return 0
+    if field.on_write == "store":
+        return current & field.mask if field.readable else field.reset << field.lsb
+    return field.mask if field.on_write.startswith("zero-") else 0
+
+
+def _describe(target: Target, value: int) -> str:
+    if target.field:
+        return format_value(value, target.field)
+    fields = target.register.decode(value) if target.register else ""
+    return f"0x{value:0{target.width // 4}x}" + (f" ({fields})" if fields else "")
+
+
+def _mismatch(target: Target, value: int, expected: int) -> str:
+    return f"{target} is {_describe(target, value)}, expected {_describe(target, expected)}"

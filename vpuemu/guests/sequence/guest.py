@@ -1,0 +1,54 @@
+"""A sequence file as a guest."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from vpuemu.errors import InputError, RunEnded
+from vpuemu.guests.base import Ending, GuestOptions
+from vpuemu.guests.sequence.executor import StepExecutor, StepFailed
+from vpuemu.guests.sequence.parser import read_sequence
+from vpuemu.machine.machine import Machine
+from vpuemu.machine.sites import Frame
+from vpuemu.units import format_time
+
+
+class SequenceGuest:
+    def __init__(self, machine: Machine, path: Path, options: GuestOptions) -> None:
+        if options.args:
+            raise InputError(f"{path} is a register sequence, which takes no arguments")
+        if options.until_symbol is not None:
+            raise InputError(f"{path} is a register sequence, which has no symbol {options.until_symbol!r} to stop at")
+        self._machine = machine
+        self._path = path
+        self._options = options
+        self._lines = read_sequence(path, machine.regmap)
+
+    def run(self) -> Ending:
+        machine, options = self._machine, self._options
+        until_ns = (
+            options.until_ns if options.until_ns is not None and options.until_ns <= options.max_time_ns else None
+        )
+        executor = StepExecutor(machine, self._print)
+        machine.clock.deadline = machine.clock.now + (options.max_time_ns if until_ns is None else until_ns)
+        try:
+            for number, step in self._lines:
+                executor.execute(step, machine.sites.intern((Frame(str(self._path), number, None),)))
+        except StepFailed as failure:
+            return Ending("exited", 1, f"{self._path}:{number}: {failure}")
+        except RunEnded as ended:
+            if ended.outcome != "budget":
+                return Ending(ended.outcome, None, ended.message)
+            if until_ns is not None:
+                return Ending("exited", 0, f"stopped after {format_time(until_ns)}, as asked")
+            limit = format_time(options.max_time_ns)
+            return Ending("budget", None, f"{self._path}:{number}: the limit of {limit} ran out in '{step}'")
+        finally:
+            machine.clock.deadline = None
+        return Ending("exited", 0)
+
+    def close(self) -> None:
+        self._lines = []
+
+    def _print(self, line: str) -> None:
+        self._options.stdout.write(f"{line}\n".encode())

@@ -1,0 +1,103 @@
+"""Reading the files that a user names, and writing them whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from vpuemu.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+_STANDARD_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
+
+
+@contextmanager
+def open_input(path: StrPath) -> Iterator[BinaryIO]:
+    """Open a regular file. Anything else is refused unopened, since opening a device can have an effect."""
+    with _naming_errors("read", path):
+        mode = os.stat(path).st_mode
+        if not stat.S_ISREG(mode):
+            raise InputError(f"cannot read {path}: it is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}")
+        with open(path, "rb") as stream:
+            yield stream
+
+
+def read_input(path: StrPath, *, limit: int) -> bytes:
+    """Read a file that is neither empty nor longer than ``limit`` bytes."""
+    with open_input(path) as stream:
+        size = os.fstat(stream.fileno()).st_size
+        if size > limit:
+            raise InputError(f"{path} is too large: it has {size:,} bytes, and the limit is {limit:,}")
+        if size == 0:
+            raise InputError(f"{path} is empty")
+        return stream.read()
+
+
+class OutputFile:
+    """A file to write later. Making one refuses a path that cannot be written, before any work is spent on it.
+
+    ``-`` is standard output. That, a pipe and ``/dev/null`` are written in place.
+    """
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = path
+        self._descriptor = _STANDARD_STREAMS.get(os.fspath(path))
+        self.target: Path | None = None
+        """The regular file that will be made or replaced, with symbolic links followed."""
+        if self._descriptor is None:
+            with _naming_errors("write", path):
+                self._choose_target()
+
+    def _choose_target(self) -> None:
+        given = Path(self.path)
+        if given.is_fifo() or given == Path(os.devnull):
+            return
+        if given.is_dir() or os.fspath(self.path).endswith(os.sep):
+            raise InputError(f"cannot write {self.path}: it names a folder")
+        if given.exists() and not given.is_file():
+            raise InputError(f"cannot write {self.path}: it is not a regular file")
+        if given.exists() and not os.access(given, os.W_OK):
+            raise InputError(f"cannot write {self.path}: it is read-only")
+        self.target = Path(os.path.realpath(given))
+        probe = _draft_beside(self.target)
+        probe.touch(exist_ok=False)
+        probe.unlink()
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """Give a stream whose content replaces the file only if the block ends without an exception."""
+        with _naming_errors("write", self.path):
+            if self.target is None:
+                sys.stdout.flush()
+                with open(self._descriptor or self.path, "wb", closefd=self._descriptor is None) as stream:
+                    yield stream
+                return
+            draft = _draft_beside(self.target)
+            try:
+                with draft.open("xb") as stream:
+                    yield stream
+                if self.target.exists():
+                    draft.chmod(stat.S_IMODE(self.target.stat().st_mode))
+                draft.replace(self.target)
+            finally:
+                draft.unlink(missing_ok=True)
+
+
+def _draft_beside(target: Path) -> Path:
+    return target.with_name(f".vpuemu-{os.urandom(8).hex()}.tmp")
+
+
+@contextmanager
+def _naming_errors(verb: str, path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot {verb} {path}: {(error.strerror or str(error)).lower()}") from None
