@@ -1,0 +1,212 @@
+"""A running board: the way in for tests, scripts and commands."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Self
+
+from vpuemu.boards.capture import Capture
+from vpuemu.boards.catalog import DEFAULT_BOARD, find_board
+from vpuemu.boards.programs import load_guest
+from vpuemu.boards.result import Policy, RunResult
+from vpuemu.boards.spec import BoardSpec, Payload
+from vpuemu.errors import InputError, RunEnded, unknown_name
+from vpuemu.guests.base import Ending, GuestOptions
+from vpuemu.machine.devmem_file import DevMemFile
+from vpuemu.machine.machine import Machine
+from vpuemu.units import to_nanoseconds
+from vpuemu.userfiles import StrPath
+
+if TYPE_CHECKING:
+    from vpuemu.guests.devmem import EmulatedDevMem
+    from vpuemu.machine.findings import Finding
+    from vpuemu.machine.machine import MachineSnapshot
+    from vpuemu.machine.rules import Rule
+
+
+class Board:
+    """A freshly powered board, with a model and a frame in its memory. Close it, or use it in a ``with``.
+
+    ``settings``, ``seed``, ``faults``, ``model``, ``input``, ``allow`` and ``strict`` are the options of
+    ``vpuemu run``. A bad one raises ``InputError``.
+    """
+
+    def __init__(
+        self,
+        name: str | BoardSpec = DEFAULT_BOARD,
+        *,
+        settings: Mapping[str, object] | None = None,
+        seed: int = 0,
+        faults: str | Iterable[str] = (),
+        model: StrPath | None = None,
+        input: StrPath | None = None,
+        allow: str | Iterable[str] = (),
+        strict: bool = False,
+    ) -> None:
+        if not 0 <= seed < 1 << 64:
+            raise InputError(f"the seed {seed} is out of range: use a number from 0 to 2^64 - 1")
+        spec = self.spec = name if isinstance(name, BoardSpec) else find_board(name)
+        self.seed = seed
+        self.machine = Machine(
+            spec.regions, spec.placements, settings=settings, extra_settings=spec.settings, seed=seed
+        )
+        try:
+            self.policy = Policy(frozenset(self.rule(rule).id for rule in _several(allow)), strict)
+            payload = Payload(_optional_path(model), _optional_path(input))
+            spec.preload(self.machine, payload)
+            self._files = {
+                "/dev/mem": DevMemFile(self.machine),
+                **self.machine.files(),
+                **spec.files(self.machine, payload),
+            }
+            for fault in _several(faults):
+                self.inject(fault)
+        except BaseException:
+            self.machine.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.machine.close()
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Every finding so far, in order of time."""
+        return self.machine.findings.all()
+
+    @property
+    def errors(self) -> list[Finding]:
+        """The findings so far that fail a run or a test."""
+        return [finding for finding in self.findings if self.policy.fails(finding)]
+
+    @property
+    def now(self) -> int:
+        """Virtual time, in nanoseconds."""
+        return self.machine.clock.now
+
+    def rule(self, name: str) -> Rule:
+        """Find one of the board's rules by its id."""
+        rules = self.machine.rules
+        if rule := rules.get(name) or rules.get(name.strip().casefold()):
+            return rule
+        raise unknown_name("rule", name, rules)
+
+    def wait(self, time: int | str) -> None:
+        """Let virtual time pass: nanoseconds, or a time such as ``"1ms"``."""
+        self.machine.clock.sleep_until(self.now + to_nanoseconds(time))
+
+    def devmem(self) -> EmulatedDevMem:
+        """Open the board's ``/dev/mem`` for a Python driver."""
+        from vpuemu.guests.devmem import EmulatedDevMem
+
+        return EmulatedDevMem(self.machine)
+
+    def inject(self, fault: str) -> None:
+        """Arm a fault, written as for ``--fault``: ``"hang"`` or ``"slow=5ms@job:2"``."""
+        self.machine.inject(fault)
+
+    def script_boxes(self, boxes: Iterable[tuple[float, float, float, float, float, int]] | None) -> None:
+        """Make CNN jobs return these ``(x1, y1, x2, y2, score, class_id)``. None restores the default."""
+        scripts = [device.script_boxes for device in self.machine.devices.values() if hasattr(device, "script_boxes")]
+        if not scripts:
+            raise InputError(f"the board {self.spec.name!r} has no device that returns boxes")
+        scripted = None if boxes is None else list(boxes)
+        for script in scripts:
+            script(scripted)
+
+    def snapshot(self) -> MachineSnapshot:
+        return self.machine.snapshot()
+
+    def restore(self, snapshot: MachineSnapshot) -> None:
+        self.machine.restore(snapshot)
+
+    def run(
+        self,
+        program: StrPath,
+        args: str | Iterable[str] = (),
+        *,
+        guest: str | None = None,
+        arch: str | None = None,
+        load_address: int | None = None,
+        sysroot: StrPath | None = None,
+        share: Iterable[StrPath] = (),
+        share_writable: Iterable[StrPath] = (),
+        env: Mapping[str, str] | None = None,
+        until: int | str | None = None,
+        max_time: int | str = GuestOptions.max_time_ns,
+        max_instructions: int = GuestOptions.max_instructions,
+        stdin: bytes | BinaryIO = b"",
+        stdout: BinaryIO | None = None,
+        stderr: BinaryIO | None = None,
+    ) -> RunResult:
+        """Run an ELF, a raw image or a register sequence to its end, on the board as it now is.
+
+        The options are those of ``vpuemu run``, and a time is nanoseconds or text. The guest's output is kept in
+        the result, and also copied to ``stdout`` and ``stderr`` as it comes.
+        """
+        output, error_output = Capture(stdout), Capture(stderr)
+        until_symbol = until if isinstance(until, str) and not until.strip().lstrip(".")[:1].isdigit() else None
+        options = GuestOptions(
+            args=tuple(_several(args)),
+            environment=env or {},
+            files=self._files,
+            sysroot=None if sysroot is None else _folder("sysroot", sysroot),
+            shared=tuple(_folder("shared folder", path) for path in _several(share)),
+            shared_writable=tuple(_folder("shared folder", path) for path in _several(share_writable)),
+            arch=arch,
+            load_address=load_address,
+            until_symbol=until_symbol,
+            until_ns=None if until is None or until_symbol is not None else to_nanoseconds(until),
+            max_time_ns=to_nanoseconds(max_time),
+            max_instructions=max_instructions,
+            stdin=io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin,
+            stdout=output,
+            stderr=error_output,
+        )
+        earlier, start, jobs = set(self.findings), self.now, self.machine.jobs.succeeded
+        ending = self._run_guest(Path(program), options, guest)
+        return RunResult(
+            program=os.fspath(program),
+            outcome=ending.outcome,
+            exit_code=ending.exit_code,
+            message=ending.message,
+            virtual_ns=self.now - start,
+            jobs=self.machine.jobs.succeeded - jobs,
+            findings=[finding for finding in self.findings if finding not in earlier],
+            stdout=output.text(),
+            stderr=error_output.text(),
+            policy=self.policy,
+        )
+
+    def _run_guest(self, program: Path, options: GuestOptions, kind: str | None) -> Ending:
+        try:
+            with closing(load_guest(self.machine, program, options, kind)) as guest:
+                ending = guest.run()
+        except RunEnded as ended:  # Loading can meet a limit of the emulator too.
+            return Ending(ended.outcome, None, ended.message)
+        self.machine.polls.note_abandoned()
+        return ending
+
+
+def _several(names: StrPath | Iterable[StrPath]) -> list[str]:
+    """One name stands for a list of one, not for a list of its letters."""
+    return [os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names)]
+
+
+def _optional_path(path: StrPath | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def _folder(role: str, path: StrPath) -> Path:
+    if not os.path.isdir(path):
+        raise InputError(f"the {role} {path} {'is not a folder' if os.path.exists(path) else 'does not exist'}")
+    return Path(path)

@@ -1,0 +1,55 @@
+"""What a run gives back, and the verdict on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from vpuemu.errors import Outcome
+from vpuemu.status import ExitStatus
+
+if TYPE_CHECKING:
+    from vpuemu.machine.findings import Finding
+
+
+class Policy(NamedTuple):
+    """Which findings fail a run: errors, and warnings too if ``strict``, unless their rule is ``allowed``."""
+
+    allowed: frozenset[str] = frozenset()
+    strict: bool = False
+
+    def fails(self, finding: Finding) -> bool:
+        return finding.rule not in self.allowed and (self.strict or finding.severity == "error")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    """One run of one program. Findings, time and jobs are those of this run, not of the board's whole life.
+
+    ``exit_code`` is the guest's own, and is None unless the outcome is ``exited``.
+    """
+
+    program: str
+    outcome: Outcome
+    exit_code: int | None
+    message: str
+    virtual_ns: int
+    jobs: int
+    findings: list[Finding] = field(repr=False)
+    stdout: str = field(repr=False)
+    stderr: str = field(repr=False)
+    policy: Policy = field(repr=False)
+
+    @property
+    def errors(self) -> list[Finding]:
+        """The findings that fail the run."""
+        return [finding for finding in self.findings if self.policy.fails(finding)]
+
+    @property
+    def exit_status(self) -> ExitStatus:
+        """The status with which ``vpuemu run`` exits."""
+        if self.errors:
+            return ExitStatus.FINDING
+        if self.outcome == "unsupported":
+            return ExitStatus.NOT_MODELLED
+        return ExitStatus.SUCCESS if self.exit_code == 0 else ExitStatus.GUEST_FAILED

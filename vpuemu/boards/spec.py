@@ -1,0 +1,43 @@
+"""What a board is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from vpuemu.errors import InputError
+from vpuemu.machine.files import VirtualFile
+from vpuemu.machine.machine import Machine, Placement
+from vpuemu.machine.memory import Region
+from vpuemu.machine.settings import Setting
+
+
+class Payload(NamedTuple):
+    """The user's files for a board to put in memory. None asks for the built-in one."""
+
+    model: Path | None = None
+    input: Path | None = None
+
+
+def _preload_nothing(machine: Machine, payload: Payload) -> None:
+    if payload != Payload():
+        raise InputError("this board has no place for a model or an input picture")
+
+
+def _no_files(machine: Machine, payload: Payload) -> Mapping[str, VirtualFile]:
+    return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoardSpec:
+    """``settings`` and ``files`` add to those of the machine and the devices."""
+
+    name: str
+    description: str
+    regions: tuple[Region, ...]
+    placements: tuple[Placement, ...]
+    settings: tuple[Setting, ...] = ()
+    preload: Callable[[Machine, Payload], None] = _preload_nothing
+    files: Callable[[Machine, Payload], Mapping[str, VirtualFile]] = _no_files

@@ -1,0 +1,62 @@
+"""The ``vpu`` board: the reference VPU, its RAM, and a model and a frame at the conventional addresses."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from vpuemu.boards.spec import BoardSpec, Payload
+from vpuemu.devices.vpu.device import VpuDevice
+from vpuemu.errors import InputError
+from vpuemu.machine.machine import Machine, Placement
+from vpuemu.machine.memory import Region
+from vpuemu.userfiles import open_input, read_input
+from vpumodel.builtin import frame_bytes, model_bytes
+from vpumodel.errors import ModelError
+from vpumodel.header import Header, read_header
+
+SYSTEM_RAM = Region("system RAM", 0, 1984 << 20, system=True)
+RESERVED_RAM = Region("reserved RAM", 0x8000_0000, 256 << 20)
+INPUT_ADDRESS = 0x8000_0000
+MODEL_ADDRESS = 0x8040_0000
+
+
+def preload(machine: Machine, payload: Payload) -> None:
+    """The model is loaded unchecked, so that a driver can be tried on a damaged one."""
+    room = RESERVED_RAM.base + RESERVED_RAM.size - MODEL_ADDRESS
+    model = read_input(payload.model, limit=room) if payload.model else model_bytes()
+    machine.memory.load(MODEL_ADDRESS, model)
+    try:
+        header = _usable_header(model)
+    except ModelError as error:
+        if payload.input:
+            raise InputError(f"cannot size {payload.input} for {payload.model}: {error}") from None
+        frame = frame_bytes()
+    else:
+        frame = _frame_from(payload.input, header) if payload.input else frame_bytes(header.width, header.height)
+    machine.memory.load(INPUT_ADDRESS, frame)
+
+
+def _usable_header(model: bytes) -> Header:
+    header = read_header(model)
+    if header.frame_size > MODEL_ADDRESS - INPUT_ADDRESS:
+        raise ModelError(f"its {header.width}x{header.height} frame does not fit between the input and model addresses")
+    return header
+
+
+def _frame_from(picture: Path, header: Header) -> bytes:
+    from vpumodel.frames import PictureError, read_picture, rgb_to_nv12
+
+    with open_input(picture) as stream:
+        try:
+            return rgb_to_nv12(read_picture(stream, width=header.width, height=header.height))
+        except PictureError as error:
+            raise InputError(f"cannot use {picture}: {error}") from None
+
+
+SPEC = BoardSpec(
+    name="vpu",
+    description="The reference VPU behind /dev/mem (not real RK3588 silicon)",
+    regions=(SYSTEM_RAM, RESERVED_RAM),
+    placements=(Placement(VpuDevice),),
+    preload=preload,
+)

@@ -1,0 +1,48 @@
+"""``vpuemu run``"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from vpuemu.cli.options import ASSIGNMENT, NUMBER, TIME, board_options, report_options, scenario_options
+from vpuemu.cli.session import run_and_report
+
+
+@click.command("run", options_metavar="[OPTIONS]")
+@click.argument("program")
+@click.argument("args", nargs=-1, metavar="[-- ARGS]")
+@board_options
+@scenario_options
+@click.option("--max-time", type=TIME, help="Give up after this much virtual time.  [default: 60s]")
+@click.option("--max-instructions", type=NUMBER, help="Give up after this many instructions.  [default: 5 billion]")
+@click.option("--until", metavar="SYMBOL|TIME", help="Stop there with success, for firmware that never exits.")
+@click.option(
+    "--guest", type=click.Choice(["linux", "bare"], case_sensitive=False), help="Overrule what an ELF looks like."
+)
+@click.option("--arch", metavar="aarch64|arm", help="The instruction set of a raw image.")
+@click.option("--load-address", type=NUMBER, metavar="ADDRESS", help="Where a raw image is loaded and starts.")
+@click.option("--sysroot", metavar="DIR", help="Where a dynamic program's loader and libraries are.")
+@click.option("--share", metavar="DIR", multiple=True, help="Let the guest read this folder.")
+@click.option("--share-writable", metavar="DIR", multiple=True, help="Let the guest read and write this folder.")
+@click.option(
+    "--env", type=ASSIGNMENT, multiple=True, help="Set a variable for a Linux guest, which sees none of yours."
+)
+@report_options
+def command(program: str, args: tuple[str, ...], env: tuple[tuple[str, str], ...], **options: Any) -> int:
+    """Run a program on an emulated board, and name its mistakes.
+
+    PROGRAM is an AArch64 or ARM32 ELF (Linux or bare metal), a raw image (.bin) or a register sequence (.seq).
+    Its output passes through unchanged. Findings and the summary go to standard error.
+
+    \b
+    Exit status:
+      0  the guest succeeded, with no error finding
+      1  an error finding, or a warning under --strict
+      2  bad usage or a bad input file
+      3  the guest failed or ran out of time, with no error finding
+      4  the run met something that is not modelled
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    return run_and_report(program, args, given | {"env": dict(env)})

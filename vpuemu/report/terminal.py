@@ -1,0 +1,118 @@
+"""Findings and the summary, as a compiler would print them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, TextIO
+
+from vpuemu.report.source import source_line
+from vpuemu.report.text import count_of, describe_location, one_line
+from vpuemu.status import ExitStatus
+from vpuemu.units import format_time
+
+if TYPE_CHECKING:
+    from vpuemu.boards.result import RunResult
+    from vpuemu.machine.findings import Finding, Note
+    from vpuemu.machine.machine import Machine
+
+MOST_FINDINGS_SHOWN = 20
+_MOST_CALLERS_SHOWN = 6
+_MOST_CONSEQUENCES_SHOWN = 8
+_STYLES = {"error": "1;31", "warning": "1;35", "success": "1;32", "strong": "1", "label": "36"}
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _paint(text: str, style: str, colour: bool) -> str:
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if colour and style in _STYLES else text
+
+
+def format_finding(finding: Finding, *, colour: bool = False) -> str:
+    place = one_line(describe_location(finding.location)) if finding.location else "vpuemu"
+    repeats = f" ({count_of(finding.count, 'time')})" if finding.count > 1 else ""
+    heading = (
+        f"{_paint(place + ':', 'strong', colour)} {_paint(finding.severity + ':', finding.severity, colour)} "
+        f"{_paint(one_line(finding.summary), 'strong', colour)} [{one_line(finding.rule)}]{repeats}"
+    )
+    rows = (f"  {_paint(f'{label:<9}', 'label', colour)}  {one_line(text)}" for label, text in _rows(finding))
+    return "\n".join((heading, *rows))
+
+
+def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
+    if finding.location and (code := source_line(finding.location)):
+        yield f"{finding.location.line:>7} |", code
+    time = f"{format_time(finding.time_ns):>9}"
+    if finding.access and finding.access not in finding.message:
+        yield time, finding.access
+        time = ""
+    yield time, finding.message
+    callers = [frame for frame in finding.chain[1:] if not frame.library]
+    for caller in callers[:_MOST_CALLERS_SHOWN]:
+        name = f" in {caller.function}" if caller.file and caller.function else ""
+        yield "from", describe_location(caller) + name
+    if finding.cause:
+        yield "because", _describe_note(finding.cause)
+    for note in finding.consequences[:_MOST_CONSEQUENCES_SHOWN]:
+        yield "then", _describe_note(note)
+    if (more := len(finding.consequences) - _MOST_CONSEQUENCES_SHOWN) > 0:
+        yield "then", f"{more:,} more; --json has them all"
+    if finding.fix:
+        yield "fix", finding.fix
+
+
+def _describe_note(note: Note) -> str:
+    place = f"{describe_location(note.location)}: " if note.location else ""
+    return place + note.message
+
+
+def format_findings(findings: list[Finding], *, colour: bool = False) -> list[str]:
+    """Give one paragraph a finding, in order of time. When they are too many, errors are shown before warnings."""
+    by_importance = sorted(range(len(findings)), key=lambda index: findings[index].severity != "error")
+    paragraphs = [
+        format_finding(findings[index], colour=colour) for index in sorted(by_importance[:MOST_FINDINGS_SHOWN])
+    ]
+    if len(findings) > MOST_FINDINGS_SHOWN:
+        paragraphs.append(f"{count_of(len(findings) - MOST_FINDINGS_SHOWN, 'more finding')}; --json has them all")
+    return paragraphs
+
+
+def describe_ending(result: RunResult) -> str:
+    """Say how the guest ended, whatever the findings."""
+    if result.outcome == "exited":
+        return one_line(result.message or f"the guest exited with status {result.exit_code}")
+    label = {"hang": "hang", "crash": "crash", "budget": "out of time", "unsupported": "not modelled"}[result.outcome]
+    return one_line(f"{label}: {result.message}")
+
+
+def format_summary(result: RunResult, *, colour: bool = False) -> str:
+    allowed = sum(finding.rule in result.policy.allowed for finding in result.findings)
+    severities = [finding.severity for finding in result.findings if finding.rule not in result.policy.allowed]
+    counts = [count_of(severities.count(kind), kind) for kind in ("error", "warning") if kind in severities]
+    if allowed:
+        counts.append(f"{allowed} allowed")
+    if result.errors and "error" not in severities:
+        counts[0] += " (--strict)"
+    passed = result.exit_status == ExitStatus.SUCCESS
+    verdict = "passed" if passed else "stopped" if result.exit_status == ExitStatus.NOT_MODELLED else "failed"
+    return (
+        f"vpuemu: {_paint(verdict, 'success' if passed else 'error', colour)}: {describe_ending(result)}; "
+        f"{', '.join(counts) or 'no findings'}; {count_of(result.jobs, 'job')} in {format_time(result.virtual_ns)}"
+    )
+
+
+def format_result(result: RunResult, *, colour: bool = False) -> str:
+    shown = [finding for finding in result.findings if finding.rule not in result.policy.allowed]
+    return "\n\n".join((*format_findings(shown, colour=colour), format_summary(result, colour=colour)))
+
+
+def format_recent_accesses(machine: Machine, count: int = 20) -> str:
+    """Give the end of the trace, decoded, one record a line."""
+    lines = []
+    for record in machine.trace.recent(count):
+        chain = machine.sites.chain(getattr(record, "site", 0))
+        place = f"  at {describe_location(chain[0])}" if chain else ""
+        lines.append(one_line(f"{format_time(record.time_ns):>11}  {machine.trace.describe(record)}{place}"))
+    return "\n".join(lines)

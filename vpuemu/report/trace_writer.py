@@ -1,0 +1,93 @@
+"""Streams a run's trace to a file, in bounded memory."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, BinaryIO
+
+from vpuemu.machine.trace import Access, Event
+from vpuemu.report.formats import Report
+from vpuemu.report.trace_format import FORMAT, MAGIC, OPERATIONS
+
+if TYPE_CHECKING:
+    from vpuemu.boards.board import Board
+    from vpuemu.boards.result import RunResult
+    from vpuemu.regmap.model import Register
+
+
+class TraceReport(Report):
+    """Records wait in a nameless file, because the header, which lets a reader stream, is known only at the end."""
+
+    def __init__(self, board: Board) -> None:
+        super().__init__(board)
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
+        self._failure: OSError | None = None
+        self._names = {register.address: register.path for register in board.machine.regmap.registers}
+        self._sites: dict[int, int] = {0: 0}  # Renumbered by first use, so that the machine's numbering cannot show.
+        self._count = 0
+        board.machine.trace.stream_to(self._take)
+
+    def _take(self, records: Sequence[Access | Event]) -> None:
+        if self._failure is not None or self._spool.closed:
+            return
+        self._count += len(records)
+        try:
+            self._spool.write("".join(map(self._line, records)).encode())
+        except OSError as error:  # Raised here, in the middle of an access, it could reach the guest as an errno.
+            self._failure = error
+
+    def _line(self, record: Access | Event) -> str:
+        if isinstance(record, Event):
+            return f"{record.time_ns} event {json.dumps([record.source, record.kind, record.text])}\n"
+        site = self._sites.setdefault(record.site, len(self._sites))
+        return (
+            f"{record.time_ns} {OPERATIONS[record.write, record.ignored]} {record.address:#x} {record.size} "
+            f"{record.value:#x} {site} {record.count} {record.last_ns} {self._names.get(record.address, '-')}\n"
+        )
+
+    def write(self, result: RunResult, stream: BinaryIO) -> None:
+        self.board.machine.trace.flush()
+        if self._failure is not None:
+            raise self._failure
+        stream.write(f"{MAGIC} {FORMAT}\n".encode())
+        for keyword, content in self._header(result):
+            stream.write(f"{keyword} {json.dumps(content, default=str)}\n".encode())
+        stream.write(f"records {self._count}\n".encode())
+        self._spool.seek(0)
+        shutil.copyfileobj(self._spool, stream)
+
+    def close(self) -> None:
+        with suppress(OSError):  # Closing writes what is buffered, which nobody will read.
+            self._spool.close()
+
+    def _header(self, result: RunResult) -> Iterator[tuple[str, object]]:
+        machine = self.board.machine
+        yield "board", {"name": self.board.spec.name, "seed": self.board.seed, "settings": dict(machine.settings)}
+        yield "ending", {key: getattr(result, key) for key in ("outcome", "exit_code", "virtual_ns", "jobs")}
+        for finding in result.findings:
+            yield "finding", {key: getattr(finding, key) for key in ("time_ns", "rule", "severity", "register")}
+        for block in machine.regmap.blocks:
+            yield "block", {"name": block.name, "address": block.address, "size": block.size}
+        for register in machine.regmap.registers:
+            yield "register", _register(register)
+        for site, number in self._sites.items():
+            chain = [[frame.file, frame.line, frame.function, frame.pc] for frame in machine.sites.chain(site)]
+            if chain:
+                yield "site", {"number": number, "chain": chain}
+
+
+def _register(register: Register) -> dict[str, object]:
+    fields = [
+        {
+            "name": field.name,
+            "lsb": field.lsb,
+            "width": field.width,
+            "values": {choice.name: choice.value for choice in field.values},
+        }
+        for field in register.fields
+    ]
+    return {key: getattr(register, key) for key in ("path", "address", "size", "reset")} | {"fields": fields}
