@@ -1,0 +1,1 @@
+"""ARM processors on Unicorn, and the programs that they run."""

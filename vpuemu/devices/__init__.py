@@ -1,0 +1,1 @@
+"""The shipped device models. They use only what users get for their own."""

@@ -153,7 +153,7 @@ class Bus:
         if access.continued:
             # The CPU has made the aligned half of an unaligned load, which must not stand as a finding of its own.
             if self.refused_read[0] == self._core.counters.reads:
-                self._findings.withdraw_latest()
+                self._findings.withdraw(self.refused_read[1])
             message = f"a {self._action()} starts in the middle of {where}"
         else:
             message = f"a {self._action()} at {access.address:#x} is not aligned"

@@ -187,9 +187,9 @@ class Device:
             rule, message, site=site, register=register, because=because, cause=cause, fix=fix
         )
 
-    def withdraw_report(self) -> None:
-        """Take back the latest report, when the very next access shows that it was no mistake."""
-        self._machine.findings.withdraw_latest()
+    def withdraw_report(self, mark: Mark) -> None:
+        """Take back a report, when the very next access shows that it was no mistake."""
+        self._machine.findings.withdraw(mark)
 
     def log(self, kind: str, text: str) -> None:
         """Put an event in the trace."""

@@ -82,7 +82,6 @@ class Findings:
         self.reports: list[Report] = []
         self.counts: list[int] = []
         self._numbers: dict[tuple[str, int, Mark], int] = {}
-        self._latest = 0
 
     def report(
         self,
@@ -117,22 +116,22 @@ class Findings:
         if because != HARDWARE:
             self._add(Report(None, "error", message, "", Context(time_ns, site), None, because))
 
-    def withdraw_latest(self) -> None:
-        """Take back the last report, when the very next access shows that it was no mistake."""
-        self.counts[self._latest] -= 1
+    def withdraw(self, mark: Mark) -> None:
+        """Take back a report that was no consequence, when the very next access shows that it was no mistake."""
+        self.counts[mark - 1] -= 1
 
     @staticmethod
     def _key(report: Report) -> tuple[str, int, Mark]:
         return (f"{report.rule.id} {report.severity}" if report.rule else "", report.context.site, report.because)
 
     def _add(self, report: Report) -> Mark:
-        self._latest = self._numbers.get(self._key(report), -1)
-        if self._latest < 0 or not self.counts[self._latest]:
-            self._latest = self._numbers[self._key(report)] = len(self.reports)
+        number = self._numbers.get(self._key(report), -1)
+        if number < 0 or not self.counts[number]:
+            number = self._numbers[self._key(report)] = len(self.reports)
             self.reports.append(report)
             self.counts.append(0)
-        self.counts[self._latest] += 1
-        return report.because or self._latest + 1
+        self.counts[number] += 1
+        return report.because or number + 1
 
     def save(self) -> FindingsState:
         return FindingsState(tuple(self.reports), tuple(self.counts))

@@ -23,6 +23,7 @@ class LiveRegister:
     _reads: set[int]
     _state: Any
     declaration: Register
+    value: int
 
     def __init__(self, bus: Bus, index: int, reads: set[int]) -> None:
         register = bus.registers[index]

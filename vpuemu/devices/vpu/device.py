@@ -1,0 +1,276 @@
+"""The VPU's power sequence and the life of a job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from vpuemu.devices.vpu import options, rules
+from vpuemu.devices.vpu.rules import VPU_RULES
+from vpuemu.devices.vpu.state import Box, ErrorCode, TaskType, VpuState
+from vpuemu.devices.vpu.tasks import DRIFT_PIXELS, LockUp, plan_job, run_task
+from vpuemu.errors import InputError
+from vpuemu.machine.device import Device, Stall, Write, on_write
+from vpuemu.machine.findings import Cause
+from vpuemu.machine.registers import LiveRegister
+from vpuemu.machine.rules import RESERVED_BITS
+from vpuemu.regmap.load import shipped_regmap
+from vpuemu.units import MS, US, format_time
+
+SETTLE_NS = 1 * MS
+WARM_OUTPUT = 0x8080_0000
+NO_FIRMWARE_WORD = 0xDEADBEEF
+
+_FULL_MHZ, _THROTTLED_MHZ = 800, 500
+_TRIMMED_MHZ = (800, 750, 700, 700)
+# At full speed. A uniform number raised to this power gives the mean between the two extremes.
+_SHORTEST_JOB, _MEAN_JOB, _LONGEST_JOB = 500 * US, 1200 * US, 3700 * US
+_JOB_SKEW = (_LONGEST_JOB - _SHORTEST_JOB) / (_MEAN_JOB - _SHORTEST_JOB) - 1
+
+_GO = 1
+_FLUSH_BITS = {"24": 1 << 24, "28": 1 << 28, "both": 1 << 24 | 1 << 28}
+
+
+class VpuDevice(Device):
+    name = "vpu"
+    regmap = shipped_regmap("vpu.rdl")
+    rules = VPU_RULES
+    faults = options.FAULTS
+    settings = options.SETTINGS
+    State = VpuState  # type: ignore[assignment]
+    state: VpuState
+
+    def power_on(self) -> None:
+        if self.setting("handoff") == "warm":
+            core = self.regs.CORE
+            core.RSTN = core.CLK_EN = core.STATE.READY = 1
+            self.regs.DMA.OUT_ADDR = WARM_OUTPUT
+
+    def script_boxes(self, boxes: Iterable[Iterable[float]] | None) -> None:
+        """Make CNN jobs return these (x1, y1, x2, y2, score, class) boxes. None ends that."""
+        self.state.scripted_boxes = None if boxes is None else tuple(_as_box(box) for box in boxes)
+
+    def interrupt_line(self) -> bool:
+        return bool(self.regs.INT.ENABLE.value and self.regs.INT.STATUS.value & self.regs.INT.ENABLE.value)
+
+    @property
+    def mhz(self) -> int:
+        core = self.regs.CORE
+        return _THROTTLED_MHZ if core.PWR_CTRL.THROTTLE else _TRIMMED_MHZ[core.FREQ_TRIM.TRIM]
+
+    # With no firmware.
+
+    def on_fault(self, name: str, value: Any) -> None:
+        if name == "no-firmware":
+            self.reset()
+            self.state.dead = True
+
+    def screens_reads(self) -> bool:
+        return self.state.dead
+
+    def replace_read(self, register: LiveRegister, value: int) -> int:
+        return NO_FIRMWARE_WORD
+
+    # Which writes are taken.
+
+    def screens_writes(self) -> bool:
+        return bool(self.regs.CORE.STATE.value != 1)  # anything but ready and idle
+
+    def accept_write(self, write: Write) -> bool:
+        core, state, register = self.regs.CORE, self.state, write.register
+        just_gated, state.just_gated = state.just_gated, False
+        if state.dead:
+            return False
+        if register.path == "CORE.RSTN":
+            if just_gated and not write.value & 1:
+                self.withdraw_report(state.stall_mark)
+            return True
+        if register.path == "CORE.CLK_EN":
+            if write.value & 1 and not core.RSTN.RELEASE:
+                register.spoil(self.report(rules.CLOCK_BEFORE_RESET, "ignored: CORE.RSTN is 0", because=core.RSTN.mark))
+                return False
+            return True
+        if not core.STATE.READY:
+            self._lose(write)
+            return False
+        if write.changes and (register.path == "CORE.TASK_CFG" or register.path.startswith("DMA.")):
+            message = "the running job keeps the value that it latched at GO"
+            self.report(rules.WRITE_WHILE_BUSY, message, because=state.stall_mark if state.lock_up else 0)
+        return True
+
+    def _lose(self, write: Write) -> None:
+        core, state = self.regs.CORE, self.state
+        if write.register.path == "CORE.START":
+            matters = write.value & _GO or (write.value & self._flush_bits and state.residue)
+        else:
+            matters = write.changes
+        if not matters:
+            return
+        because = core.RSTN.mark or core.CLK_EN.mark or state.early_mark or (state.stall_mark if state.lock_up else 0)
+        if core.CLK_EN.EN:
+            waited = self.now - state.clock_started_ns
+            rule = rules.NOT_SETTLED
+            why = (
+                f"the clock has run for {format_time(waited)}, which is {format_time(SETTLE_NS - waited)} short of 1 ms"
+            )
+        else:
+            rule, why = rules.WRITE_WHILE_OFF, "CORE.CLK_EN is 0" if core.RSTN.RELEASE else "CORE.RSTN is 0"
+        state.early_mark = self.report(rule, f"ignored: {why}", because=because, cause=core.CLK_EN.last_write)
+        write.register.spoil(state.early_mark)
+
+    # Power.
+
+    @on_write("CORE.RSTN.RELEASE")
+    def _drive_reset(self, released: int) -> None:
+        if released != self.previous & 1:
+            self.log("power", "reset released" if released else "in reset")
+            if not released:
+                self.reset()
+
+    @on_write("CORE.CLK_EN.EN")
+    def _gate_clock(self, enabled: int) -> None:
+        if enabled == self.previous & 1:
+            return
+        self.log("power", "clock started" if enabled else "clock stopped")
+        state = self.state
+        if enabled:
+            state.clock_started_ns = self.now
+            self.after(SETTLE_NS, self._become_ready)
+            return
+        self.cancel(self._become_ready)
+        self.regs.CORE.STATE.READY = 0
+        if self.job and not state.lock_up:
+            message = f"job {self.job.number} is running, so the device locks up"
+            self.cancel(self._finish)
+            self._lock_up("its clock was stopped during a job", self.report(rules.CLOCK_GATED_WHILE_BUSY, message))
+            state.just_gated = True
+
+    def _become_ready(self) -> None:
+        self.regs.CORE.STATE.READY = 1
+        self.state.early_mark = 0
+        self.log("power", "ready")
+
+    def _lock_up(self, why: str, mark: int) -> None:
+        self.state.lock_up, self.state.stall_mark = why, mark
+        self.spoil_job(mark)
+        self.log("power", "locked up")
+
+    # Jobs.
+
+    @property
+    def _flush_bits(self) -> int:
+        return _FLUSH_BITS[self.setting("flush_bit")]
+
+    @on_write("CORE.START")
+    def _start(self, word: int) -> None:
+        core, state = self.regs.CORE, self.state
+        if reserved := word & _FLUSH_BITS["both"] & ~self._flush_bits:
+            self.report(RESERVED_BITS, f"bits {reserved:#x} of CORE.START are reserved on this board, and were ignored")
+        if job := self.job:
+            if word & _GO:
+                cause = Cause("started that job", job.site, job.started_ns)
+                self.report(
+                    rules.START_WHILE_BUSY, f"ignored: job {job.number} is running", because=job.mark, cause=cause
+                )
+            return
+        if word & self._flush_bits:
+            state.residue = 0
+        if not word & _GO:
+            return
+        if core.GLB_CTRL.EN:
+            self._begin()
+        else:
+            control = core.GLB_CTRL
+            message = "ignored: CORE.GLB_CTRL.EN is 0"
+            state.stall_mark = self.report(
+                rules.START_DISABLED, message, because=control.mark, cause=control.last_write
+            )
+
+    def _begin(self) -> None:
+        regs, state = self.regs, self.state
+        regs.INT.STATUS = regs.INT.ERROR_CODE = regs.CORE.IDLE_CTRL = state.stall_mark = 0
+        regs.CORE.STATE.BUSY = 1
+        self.begin_job()
+        if self.job is None:  # a fault aimed at this job has reset the device
+            return
+        try:
+            plan = plan_job(self)._replace(drift=state.residue)
+        except LockUp:
+            self._lock_up("its DMA went to a bad address", self.job.mark)
+            return
+        if state.residue:
+            self._report_residue()
+        state.residue += 1
+
+        spread = (_LONGEST_JOB - _SHORTEST_JOB) * self.random("job time") ** _JOB_SKEW
+        duration = round((_SHORTEST_JOB + spread) * _FULL_MHZ / self.mhz)
+        if (slow := self.job_fault("slow", duration)) is not None:
+            duration = slow
+        if self.job_fault("error", duration):
+            plan = plan._replace(error=plan.error or ErrorCode.INTERNAL)
+        state.plan = plan._replace(forced_count=self.job_fault("bad-count", duration))
+        if not self.job_fault("hang", duration):
+            self.after(duration, self._finish)
+
+    def _report_residue(self) -> None:
+        residue, task = self.state.residue, self.regs.CORE.TASK_CFG
+        message = f"the FIFO holds the residue of {'the last job' if residue == 1 else f'{residue} jobs'}"
+        if task.TYPE == TaskType.CNN:
+            message += f", so the picture is displaced by {residue * DRIFT_PIXELS} pixels"
+        flush = 1 << 24 if self.setting("flush_bit") == "24" else 1 << 28
+        fix = f"set FLUSH with GO: write CORE.START = {flush | _GO:#010x}"
+        self.spoil_job(self.report(rules.MISSING_FIFO_FLUSH, message, fix=fix))
+
+    def _finish(self) -> None:
+        regs, plan = self.regs, self.state.plan
+        assert plan is not None
+        assert self.job is not None
+        result = plan.error or run_task(self, plan)
+        regs.CORE.STATE.BUSY = 0
+        self.state.plan = None
+        if isinstance(result, ErrorCode):
+            regs.INT.STATUS.ERROR, regs.INT.ERROR_CODE, regs.DMA.OUT_LEN = 1, result, 0
+            self.state.stall_mark = self.job.mark
+            self.end_job(f"failed: {result.name}")
+        else:
+            assert plan.output is not None
+            self.dma.write(plan.output.address, result, "output")
+            regs.INT.STATUS.DONE, regs.DMA.OUT_LEN = 1, len(result)
+            self.end_job()
+
+    # Why a wait cannot end.
+
+    def explain_stall(self, register: LiveRegister | None) -> Stall | None:
+        regs, state = self.regs, self.state
+        core, status = regs.CORE, regs.INT.STATUS
+        path = register.path if register else status.path
+        what = {"INT.STATUS": None if status.DONE else "INT.STATUS.DONE"}.get(path)
+        if path == "CORE.STATE":
+            what = "CORE.STATE.BUSY" if core.STATE.READY else "CORE.STATE.READY"
+        timeout = "give the wait a timeout, and reset the device when it passes"
+        if state.dead:
+            return Stall("the device has no firmware", what, fix=f"check for {NO_FIRMWARE_WORD:#x} at start-up")
+        if state.lock_up:
+            return Stall(f"the device locked up when {state.lock_up}", what, state.stall_mark)
+        if not core.STATE.READY:
+            why = "the device has no clock" if core.RSTN.RELEASE else "the device is in reset"
+            return Stall(why, what, state.early_mark, rules.CLOCK_BEFORE_RESET.fix)
+        if self.job:
+            return Stall(f"job {self.job.number} has hung", what, fix=timeout)
+        if register is None and status.value and not state.stall_mark:
+            fix = "enable both DONE and ERROR in INT.ENABLE before waiting"
+            return Stall(f"INT.STATUS is {status.value:#x}, but INT.ENABLE masks it", "INT.ENABLE", fix=fix)
+        if status.ERROR:
+            why = f"the job failed with {ErrorCode(regs.INT.ERROR_CODE.value).name}"
+            return Stall(why, what, state.stall_mark, "wait for ERROR as well as DONE")
+        if status.DONE:
+            return Stall("the job is done, and no other is running", what, fix="check which bit the loop waits for")
+        return Stall("no job is running", what, state.stall_mark, "start a job first, and acknowledge DONE only after")
+
+
+def _as_box(box: Iterable[float]) -> Box:
+    try:
+        x1, y1, x2, y2, score, class_id = box
+        return float(x1), float(y1), float(x2), float(y2), float(score), int(class_id)
+    except (TypeError, ValueError):
+        raise InputError(f"a scripted box is (x1, y1, x2, y2, score, class), not {box!r}") from None

@@ -1,0 +1,99 @@
+"""The VPU's rules."""
+
+from __future__ import annotations
+
+from vpuemu.machine.rules import DMA_ADDRESS, DMA_OVERLAP, Rule
+
+_POWER_UP = "write CORE.RSTN = 1, then CORE.CLK_EN = 1, then wait 1 ms"
+_IGNORED_WRITES = "{count} writes were ignored"
+
+CLOCK_BEFORE_RESET = Rule(
+    "clock-before-reset",
+    "clock enabled while in reset",
+    fix=_POWER_UP,
+    details="CLK_EN is held at 0 while RSTN is 0, so the write is lost and the device never becomes ready.",
+)
+WRITE_WHILE_OFF = Rule(
+    "write-while-off",
+    "register written while the device is off",
+    fix=f"first {_POWER_UP}",
+    details="In reset, or with no clock, writes to any register but RSTN and CLK_EN are ignored. One that would have "
+    "changed nothing is no finding.",
+    repeated=_IGNORED_WRITES,
+)
+NOT_SETTLED = Rule(
+    "not-settled",
+    "register written before the clock has settled",
+    fix="wait 1 ms after CORE.CLK_EN = 1, or poll CORE.STATE.READY",
+    details="For 1 ms after the clock starts, writes to any register but RSTN and CLK_EN are ignored.",
+    repeated=_IGNORED_WRITES,
+)
+START_DISABLED = Rule(
+    "start-disabled",
+    "job started while the VPU is disabled",
+    fix="write CORE.GLB_CTRL.EN = 1 before GO",
+    details="GO is ignored while GLB_CTRL.EN is 0. It resets to 1.",
+)
+TASK_NOT_CONFIGURED = Rule(
+    "task-not-configured",
+    "job started with no task chosen",
+    fix="write CORE.TASK_CFG (2 for a CNN) before GO, and again after each reset",
+    details="With neither TASK_CFG nor SRC_LEN written since reset, the JPEG pipeline runs on whatever is there. It "
+    "writes garbage to the output and sets DONE.",
+)
+BAD_TASK_TYPE = Rule(
+    "bad-task-type",
+    "no such task type",
+    fix="set CORE.TASK_CFG.TYPE to 0 (JPEG decode), 1 (JPEG encode) or 2 (CNN)",
+    details="The job ends with ERROR.",
+)
+MISSING_FIFO_FLUSH = Rule(
+    "missing-fifo-flush",
+    "job started without flushing the FIFO",
+    fix="set FLUSH with GO: write CORE.START = 0x10000001",
+    details="Every job leaves residue in the FIFO. Without FLUSH the first frame after a reset is right, and each "
+    "later one is displaced by 16 more pixels. FLUSH during a job is ignored.",
+)
+START_WHILE_BUSY = Rule(
+    "start-while-busy",
+    "job started while another is running",
+    fix="wait for INT.STATUS.DONE or ERROR before the next GO; after a timeout, reset the device",
+    details="The second GO is ignored.",
+    repeated="{count} starts were ignored, because the device was busy",
+)
+WRITE_WHILE_BUSY = Rule(
+    "write-while-busy",
+    "job's registers changed while it runs",
+    fix="wait for the job to end, unless the value is meant for the next one",
+    severity="warning",
+    details="GO latches TASK_CFG and the DMA registers, so the running job keeps its old values.",
+    repeated="{count} writes did not reach the running job",
+)
+CLOCK_GATED_WHILE_BUSY = Rule(
+    "clock-gated-while-busy",
+    "clock stopped during a job",
+    fix="wait for the job to end before CORE.CLK_EN = 0, or abort it with CORE.RSTN = 0",
+    details="The device locks up until it is reset. It is no finding if the very next write asserts reset.",
+)
+BAD_MODEL = Rule(
+    "bad-model",
+    "no model at DMA.DST_ADDR",
+    fix="despite its name, DMA.DST_ADDR takes the model's address; the output's goes in DMA.OUT_ADDR",
+    details="The device checks the structure of the .cmod file, and ends the job with ERROR.",
+)
+
+VPU_RULES = (
+    CLOCK_BEFORE_RESET,
+    WRITE_WHILE_OFF,
+    NOT_SETTLED,
+    START_DISABLED,
+    TASK_NOT_CONFIGURED,
+    BAD_TASK_TYPE,
+    MISSING_FIFO_FLUSH,
+    START_WHILE_BUSY,
+    WRITE_WHILE_BUSY,
+    CLOCK_GATED_WHILE_BUSY,
+    DMA_ADDRESS,
+    DMA_OVERLAP,
+    BAD_MODEL,
+)

@@ -1,0 +1,59 @@
+"""What the VPU remembers beside its registers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from vpuemu.machine.device import lasting
+from vpuemu.machine.findings import Mark
+from vpuemu.machine.jobs import Buffer
+
+# x1, y1, x2, y2, score, class
+Box = tuple[float, float, float, float, float, int]
+
+
+class TaskType(IntEnum):
+    JPEG_DECODE = 0
+    JPEG_ENCODE = 1
+    CNN = 2
+
+
+class ErrorCode(IntEnum):
+    NONE = 0
+    BAD_TASK = 1
+    BAD_MODEL = 2
+    BAD_JPEG = 3
+    INTERNAL = 4
+    UNSTABLE_CLOCK = 5
+
+
+class Plan(NamedTuple):
+    """What GO latched. ``kind`` names the task to run at the job's end; with an ``error`` none runs."""
+
+    kind: str = ""
+    source: Buffer | None = None
+    model: Buffer | None = None
+    output: Buffer | None = None
+    error: ErrorCode = ErrorCode.NONE
+    drift: int = 0
+    forced_count: int | None = None
+
+
+@dataclass
+class VpuState:
+    clock_started_ns: int = 0
+    # Jobs since the FIFO was last emptied.
+    residue: int = 0
+    plan: Plan | None = None
+    # Why the device is locked up, or "".
+    lock_up: str = ""
+    # The finding behind a lock-up, a failed job or an ignored GO.
+    stall_mark: Mark = 0
+    # The finding about the first write that came before the device was ready.
+    early_mark: Mark = 0
+    # The last write stopped the clock during a job, which a reset as the next write excuses.
+    just_gated: bool = False
+    dead: bool = lasting(False)
+    scripted_boxes: tuple[Box, ...] | None = lasting(None)
