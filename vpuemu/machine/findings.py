@@ -188,4 +188,5 @@ class Findings:
         count = sum(self.counts[number] for number in numbers)
         repeated = first.rule.repeated.format(count=count) if first.rule and count > 1 else ""
         location = self._sites.location(first.context.site)
-        return Note(first.rule and first.rule.id, repeated or first.message, location, first.context.time_ns, count)
+        rule = first.rule.id if first.rule else None
+        return Note(rule, repeated or first.message, location, first.context.time_ns, count)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vpuemu.machine.device import Device, Write
@@ -21,8 +20,7 @@ class _Handler(NamedTuple):
     mask: int
 
 
-@cache
-def _declared_handlers(model: type) -> tuple[tuple[str, str, str], ...]:
+def _declared_handlers(model: type[Device]) -> tuple[tuple[str, str, str], ...]:
     """Return (method, kind, path) in order of definition, base classes first. An override keeps its base's paths."""
     found: dict[str, list[tuple[str, str]]] = {}
     for base in reversed(model.__mro__):
@@ -51,7 +49,7 @@ class Wiring:
         device = model(self._machine, name, len(self.devices), Registers(self._bus, indices, self._reads))
         self.devices.append(device)
         self.lines.append(False)
-        for method, kind, path in _declared_handlers(type(device)):
+        for method, kind, path in _declared_handlers(model):
             register, field = regmap.find(path)
             index = indices[register.path]
             lsb, mask = (field.lsb, field.mask) if field else (0, (1 << register.size) - 1)

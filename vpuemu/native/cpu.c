@@ -341,8 +341,7 @@ static uc_err open_engine(Cpu *cpu)
     uc_err error = uc_open(in->is_64bit ? UC_ARCH_ARM64 : UC_ARCH_ARM, UC_MODE_ARM, &in->uc);
     /* The default AArch64 model lacks the atomics that current cores have. */
     error = error ? error : uc_ctl_set_cpu_model(in->uc, in->is_64bit ? (int)UC_CPU_ARM64_MAX : (int)UC_CPU_ARM_MAX);
-    if (!error && !in->is_64bit)
-        error = uc_ctl_set_page_size(in->uc, (uint32_t)PAGE_BYTES);
+    error = error ? error : uc_ctl_set_page_size(in->uc, (uint32_t)PAGE_BYTES); /* 1 KiB by default */
     error = error ? error : uc_ctl_set_tcg_buffer_size(in->uc, 64u << 20);
     /* With no exit address, a jump to NULL cannot look like success. */
     error = error ? error : uc_ctl_exits_enable(in->uc);
