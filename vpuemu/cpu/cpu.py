@@ -62,7 +62,7 @@ class Cpu(CpuRegisters):
         self.timer = GenericTimer(machine.clock, machine.settings["instruction_time"])
         self.instruction_limit = NEVER
         self.on_translation_change: Callable[[], None] = lambda: None
-        self._roots: dict[int, int] = {}
+        self._roots: dict[object, int] = {}
         self._breaks: set[int] = set()
         self._calls = 0
         self._c.takes_interrupts = not user_mode
@@ -89,9 +89,9 @@ class Cpu(CpuRegisters):
     def use(self, space: AddressSpace) -> None:
         """Switch to a process's address space."""
         self.space = space
-        if id(space) not in self._roots:
-            self._roots[id(space)] = self.machine.sites.new_root(space.frames)
-        self._c.site_root = self._roots[id(space)]
+        if space.frames not in self._roots:
+            self._roots[space.frames] = self.machine.sites.new_root(space.frames)
+        self._c.site_root = self._roots[space.frames]
         self.forget_pages()
 
     def forget_pages(self) -> None:

@@ -10,10 +10,10 @@ from vpuemu.machine.machine import Machine
 from vpuemu.machine.memory import PAGE_SIZE
 
 
-def report_unaligned_mmap(machine: Machine, offset: int, site: int) -> None:
+def report_unaligned_mmap(machine: Machine, offset: int, site: int) -> int:
     remainder = offset % PAGE_SIZE
     register = machine.bus.register_at(offset)
-    machine.findings.report(
+    return machine.findings.report(
         rules.MMAP_UNALIGNED,
         f"mmap of /dev/mem at {offset:#x} fails with EINVAL: the offset is not a multiple of {PAGE_SIZE}",
         site=site,
