@@ -185,7 +185,7 @@ def test_closing_unmaps_everything(memory, file):
 def test_the_vpu_driver_runs_on_it(file):
     os.truncate(file, 1 << 32)
     with DevMem(file) as memory:
-        with pytest.raises(VpuTimeout, match="CORE.STATE.READY"):
+        with pytest.raises(VpuTimeout, match=r"CORE\.STATE\.READY"):
             Vpu(memory, timeout=0).power_up()
         core = memory.map(0xFF670000, 0x1000)
         assert (core.read32(4), core.read32(8)) == (1, 1)
