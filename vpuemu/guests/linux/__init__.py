@@ -1,0 +1,1 @@
+"""Unmodified Linux programs, on a kernel that exists only as system calls."""

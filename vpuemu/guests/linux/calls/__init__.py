@@ -1,0 +1,1 @@
+"""The system calls, one family a module."""

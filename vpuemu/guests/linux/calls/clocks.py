@@ -1,0 +1,162 @@
+"""Clocks, sleeps and timers, all in virtual time."""
+
+from __future__ import annotations
+
+import errno
+
+from vpuemu.errors import NotModelled
+from vpuemu.guests.linux.abi import BOOT_DATE, O_CLOEXEC, O_NONBLOCK, O_RDONLY, refusal
+from vpuemu.guests.linux.calls.table import system_call
+from vpuemu.guests.linux.channels import TimerFile
+from vpuemu.guests.linux.kernel import Kernel
+from vpuemu.guests.linux.loader import CLOCK_TICKS
+from vpuemu.guests.linux.process import Timer, Wait
+from vpuemu.units import LONGEST_TIME, SECOND, US
+
+CLOCK_REALTIME, CLOCK_MONOTONIC = 0, 1
+_WALL_CLOCKS, _CPU_CLOCKS, _BOOT_CLOCKS = (0, 5, 8, 11), (2, 3), (1, 4, 6, 7, 9)
+_ABSOLUTE = 1
+
+
+def clock_offset(kernel: Kernel, clock: int) -> int:
+    """What a clock shows, less virtual time."""
+    if clock in _BOOT_CLOCKS:
+        return 0
+    if clock in _WALL_CLOCKS:
+        return BOOT_DATE * SECOND
+    if clock in _CPU_CLOCKS or clock < 0:
+        return -kernel.state.idle_ns
+    raise refusal(errno.EINVAL)
+
+
+def _time_fields(kernel: Kernel) -> str:
+    """ARM32 has a second form of each call, whose name ends in 64, for 64-bit seconds."""
+    return "ql" if kernel.call_name.endswith("64") else "ll"
+
+
+def read_time(kernel: Kernel, address: int, unit: int = 1) -> int:
+    """Read a ``timespec``, or with a unit of a microsecond a ``timeval``."""
+    seconds: int
+    fraction: int
+    seconds, fraction = kernel.memory.unpack(_time_fields(kernel), address)
+    if seconds < 0 or not 0 <= fraction * unit < SECOND:
+        raise refusal(errno.EINVAL)
+    return min(seconds * SECOND + fraction * unit, BOOT_DATE * SECOND + LONGEST_TIME)
+
+
+def write_time(kernel: Kernel, address: int, nanoseconds: int, unit: int = 1) -> None:
+    seconds, fraction = divmod(nanoseconds, SECOND)
+    fields = "QQ" if kernel.call_name.endswith("64") else "LL"
+    kernel.memory.pack(fields, address, seconds & 0xFFFF_FFFF, fraction // unit)
+
+
+def _time_size(kernel: Kernel) -> int:
+    return 16 if kernel.call_name.endswith("64") else 2 * kernel.abi.word_size
+
+
+@system_call("clock_gettime clock_gettime64", "ip", effect="clock")
+def clock_gettime(kernel: Kernel, clock: int, address: int) -> int:
+    write_time(kernel, address, kernel.now + clock_offset(kernel, clock))
+    return 0
+
+
+@system_call("clock_getres clock_getres_time64", "ip")
+def clock_getres(kernel: Kernel, clock: int, address: int) -> int:
+    clock_offset(kernel, clock)
+    if address:
+        write_time(kernel, address, 1)
+    return 0
+
+
+@system_call("gettimeofday", "pp", effect="clock")
+def gettimeofday(kernel: Kernel, address: int, zone: int) -> int:
+    if address:
+        write_time(kernel, address, kernel.now + BOOT_DATE * SECOND, US)
+    if zone:
+        kernel.memory.pack("ii", zone, 0, 0)
+    return 0
+
+
+@system_call("times", "p", effect="clock")
+def times(kernel: Kernel, address: int) -> int:
+    if address:
+        kernel.memory.pack("4L", address, (kernel.now - kernel.state.idle_ns) * CLOCK_TICKS // SECOND, 0, 0, 0)
+    return kernel.now * CLOCK_TICKS // SECOND
+
+
+@system_call("getrusage", "ip", effect="clock")
+def getrusage(kernel: Kernel, _who: int, address: int) -> int:
+    kernel.memory.write(address, bytes(18 * kernel.abi.word_size))
+    write_time(kernel, address, kernel.now - kernel.state.idle_ns, US)
+    return 0
+
+
+@system_call("nanosleep", "p", effect="pause")
+def nanosleep(kernel: Kernel, address: int) -> Wait:
+    return clock_nanosleep(kernel, CLOCK_MONOTONIC, 0, address)
+
+
+@system_call("clock_nanosleep clock_nanosleep_time64", "iip", effect="pause")
+def clock_nanosleep(kernel: Kernel, clock: int, flags: int, address: int) -> Wait:
+    offset = clock_offset(kernel, clock)
+    end = read_time(kernel, address) + (-offset if flags & _ABSOLUTE else kernel.now)
+    return Wait("the end of a sleep", end, result=0)
+
+
+@system_call("getitimer", "ip", effect="clock")
+def getitimer(kernel: Kernel, which: int, address: int) -> int:
+    if which:
+        raise NotModelled(f"a timer of CPU time{kernel.place()} is not modelled")
+    if address:
+        _write_timer(kernel, address, kernel.process.alarm, US)
+    return 0
+
+
+@system_call("setitimer", "ipp")
+def setitimer(kernel: Kernel, which: int, new: int, old: int) -> int:
+    timer = _read_timer(kernel, new, kernel.now, US) if new else None
+    getitimer(kernel, which, old)
+    kernel.process.alarm = timer
+    return 0
+
+
+@system_call("timerfd_create", "ii")
+def timerfd_create(kernel: Kernel, clock: int, flags: int) -> int:
+    clock_offset(kernel, clock)
+    file = TimerFile(flags=O_RDONLY | flags & O_NONBLOCK, clock=clock)
+    return kernel.install(file, close_on_exec=bool(flags & O_CLOEXEC))
+
+
+@system_call("timerfd_gettime timerfd_gettime64", "ip", effect="clock")
+def timerfd_gettime(kernel: Kernel, descriptor: int, address: int) -> int:
+    _write_timer(kernel, address, _timer_file(kernel, descriptor).timer)
+    return 0
+
+
+@system_call("timerfd_settime timerfd_settime64", "iipp")
+def timerfd_settime(kernel: Kernel, descriptor: int, flags: int, new: int, old: int) -> int:
+    file = _timer_file(kernel, descriptor)
+    timer = _read_timer(kernel, new, -clock_offset(kernel, file.clock) if flags & _ABSOLUTE else kernel.now)
+    if old:
+        _write_timer(kernel, old, file.timer)
+    file.timer = timer
+    return 0
+
+
+def _timer_file(kernel: Kernel, descriptor: int) -> TimerFile:
+    file = kernel.file(descriptor)
+    if not isinstance(file, TimerFile):
+        raise refusal(errno.EINVAL)
+    return file
+
+
+def _read_timer(kernel: Kernel, address: int, origin: int, unit: int = 1) -> Timer | None:
+    value = read_time(kernel, address + _time_size(kernel), unit)
+    return Timer(origin + value, read_time(kernel, address, unit)) if value else None
+
+
+def _write_timer(kernel: Kernel, address: int, timer: Timer | None, unit: int = 1) -> None:
+    if timer and timer.expirations(kernel.now):
+        timer = timer.after_expiring(kernel.now)
+    write_time(kernel, address, timer.interval_ns if timer else 0, unit)
+    write_time(kernel, address + _time_size(kernel), timer.deadline_ns - kernel.now if timer else 0, unit)

@@ -1,0 +1,136 @@
+"""Open files with no path: pipes, event and timer descriptors, and epoll sets."""
+
+from __future__ import annotations
+
+import errno
+import stat
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from vpuemu.guests.linux import limits
+from vpuemu.guests.linux.abi import POLLERR, POLLHUP, POLLIN, POLLOUT, refusal
+from vpuemu.guests.linux.kernel import Kernel
+from vpuemu.guests.linux.open_files import OpenFile, Status
+from vpuemu.guests.linux.process import Timer
+from vpuemu.guests.linux.signals import SIGPIPE, send
+from vpuemu.machine.files import WouldBlock
+
+_FULL_COUNT = (1 << 64) - 1
+
+
+@dataclass(eq=False)
+class Pipe:
+    data: bytearray = field(default_factory=bytearray)
+    has_reader: bool = True
+    has_writer: bool = True
+
+
+@dataclass(eq=False, kw_only=True)
+class PipeEnd(OpenFile):
+    pipe: Pipe
+
+    def status(self, kernel: Kernel) -> Status:
+        return Status(stat.S_IFIFO | 0o600)
+
+    def read(self, kernel: Kernel, offset: int, size: int) -> bytes:
+        if size and not self.poll(kernel):
+            raise WouldBlock("data in a pipe")
+        data = bytes(self.pipe.data[:size])
+        del self.pipe.data[:size]
+        return data
+
+    def write(self, kernel: Kernel, offset: int, data: bytes) -> int:
+        if not self.pipe.has_reader:
+            send(kernel.process, SIGPIPE)
+            raise refusal(errno.EPIPE)
+        if not self.poll(kernel):
+            raise WouldBlock("room in a pipe")
+        taken = data[: limits.PIPE_WRITE_BYTES]
+        self.pipe.data += taken
+        return len(taken)
+
+    def poll(self, kernel: Kernel) -> int:
+        pipe = self.pipe
+        if self.readable:
+            return (POLLIN if pipe.data else 0) | (0 if pipe.has_writer else POLLHUP)
+        return (POLLOUT if len(pipe.data) < limits.PIPE_BYTES else 0) | (0 if pipe.has_reader else POLLERR)
+
+    def close(self, kernel: Kernel) -> None:
+        if self.readable:
+            self.pipe.has_reader = False
+        else:
+            self.pipe.has_writer = False
+
+
+@dataclass(eq=False, kw_only=True)
+class EventCounter(OpenFile):
+    count: int
+    semaphore: bool
+
+    def read(self, kernel: Kernel, offset: int, size: int) -> bytes:
+        if size < 8:
+            raise refusal(errno.EINVAL)
+        if not self.count:
+            raise WouldBlock("an eventfd")
+        taken = 1 if self.semaphore else self.count
+        self.count -= taken
+        return taken.to_bytes(8, "little")
+
+    def write(self, kernel: Kernel, offset: int, data: bytes) -> int:
+        added = int.from_bytes(data[:8], "little")
+        if len(data) < 8 or added == _FULL_COUNT:
+            raise refusal(errno.EINVAL)
+        if self.count + added >= _FULL_COUNT:
+            raise WouldBlock("room in an eventfd")
+        self.count += added
+        return 8
+
+    def poll(self, kernel: Kernel) -> int:
+        return POLLOUT | (POLLIN if self.count else 0)
+
+
+@dataclass(eq=False, kw_only=True)
+class TimerFile(OpenFile):
+    clock: int
+    timer: Timer | None = None
+
+    def read(self, kernel: Kernel, offset: int, size: int) -> bytes:
+        if size < 8:
+            raise refusal(errno.EINVAL)
+        if not (self.timer and (count := self.timer.expirations(kernel.now))):
+            raise WouldBlock("a timerfd", self.ready_at())
+        self.timer = self.timer.after_expiring(kernel.now)
+        return count.to_bytes(8, "little")
+
+    def poll(self, kernel: Kernel) -> int:
+        return POLLIN if self.timer and self.timer.expirations(kernel.now) else 0
+
+    def ready_at(self) -> int | None:
+        return self.timer.deadline_ns if self.timer else None
+
+
+class Interest(NamedTuple):
+    file: OpenFile
+    events: int
+    data: int
+
+
+@dataclass(eq=False, kw_only=True)
+class EpollSet(OpenFile):
+    interests: dict[int, Interest] = field(default_factory=dict)
+
+    def ready(self, kernel: Kernel) -> dict[int, int]:
+        """The descriptors that have events, with those events."""
+        self.interests = {number: interest for number, interest in self.interests.items() if interest.file.users}
+        return {
+            number: events
+            for number, interest in self.interests.items()
+            if (events := interest.file.poll(kernel) & interest.events)
+        }
+
+    def poll(self, kernel: Kernel) -> int:
+        return POLLIN if self.ready(kernel) else 0
+
+    def ready_at(self) -> int | None:
+        times = (interest.file.ready_at() for interest in self.interests.values() if interest.events & POLLIN)
+        return min((time for time in times if time is not None), default=None)

@@ -1,0 +1,152 @@
+"""A Linux program on a board."""
+
+from __future__ import annotations
+
+import copy
+import os
+from typing import NamedTuple
+
+from vpuemu.cpu.cpu import Cpu
+from vpuemu.cpu.elf import ElfImage
+from vpuemu.cpu.stops import Stop, StopKind
+from vpuemu.guests.arm import ArmGuest
+from vpuemu.guests.base import Ending, GuestOptions
+from vpuemu.guests.linux import loader
+from vpuemu.guests.linux.abi import ABIS, O_RDONLY, O_WRONLY, Abi
+from vpuemu.guests.linux.address_space import AddressSpace
+from vpuemu.guests.linux.builtin_files import builtin_devices, builtin_nodes, seeded_bytes
+from vpuemu.guests.linux.calls.dispatch import begin_call, resume_call
+from vpuemu.guests.linux.filesystem import FileSystem, Scratch, is_within, plan_shares
+from vpuemu.guests.linux.kernel import Kernel
+from vpuemu.guests.linux.mmap_check import check_entry, watch_mmap
+from vpuemu.guests.linux.nodes import FixedFile
+from vpuemu.guests.linux.open_files import StandardInput, StandardOutput
+from vpuemu.guests.linux.page_pool import PagePool
+from vpuemu.guests.linux.pointers import describe_pointer, explain_fault, failed_mapping_near
+from vpuemu.guests.linux.process import KernelState, Process, Thread
+from vpuemu.guests.linux.scheduler import Scheduler
+from vpuemu.guests.linux.signals import deliver_signals
+from vpuemu.guests.linux.terminal import Terminal
+from vpuemu.machine.machine import Machine
+
+
+class LinuxSnapshot(NamedTuple):
+    """Goes with a snapshot of the machine from the same moment, which holds the guest's pages."""
+
+    state: KernelState
+    scratch: Scratch
+    registers: bytes
+
+
+class LinuxGuest(ArmGuest):
+    def __init__(self, machine: Machine, image: ElfImage, options: GuestOptions) -> None:
+        abi = ABIS[image.arch.name]
+        files, folder, interpreter = _prepare_files(machine, abi, image, options)
+        state = KernelState(PagePool(machine.memory))
+        space = AddressSpace(abi, state.pool)
+        start, auxiliary = loader.load_program(space, image, interpreter)
+        cpu = Cpu(machine, image.arch, space, user_mode=True)
+        auxiliary[loader.AT_HWCAP] = cpu.hwcap
+        arguments = (image.path.name, *options.args)
+        cpu.sp = loader.build_stack(space, arguments, options.environment, auxiliary, seeded_bytes(machine, 16))
+        cpu.pc = start
+
+        process = Process(state.new_id(), 1, space, folder)
+        state.processes[process.id] = process
+        state.running = state.threads[process.id] = Thread(process.id, process)
+        self.kernel = kernel = Kernel(machine, cpu, abi, files, Terminal(options), state)
+        self._scheduler = Scheduler(kernel)
+        kernel.install(StandardInput(flags=O_RDONLY))
+        kernel.install(StandardOutput(flags=O_WRONLY, number=1))
+        kernel.install(StandardOutput(flags=O_WRONLY, number=2))
+        for loaded in space.images:
+            watch_mmap(kernel, loaded)
+
+        machine.under_linux = True
+        machine.process = process.id
+        machine.describe_pointer = lambda value: describe_pointer(kernel.process.space, value)
+        super().__init__(machine, options, cpu)
+
+    def symbol_address(self, name: str) -> int | None:
+        return next(filter(None, (image.symbol(name) for image in self.kernel.process.space.images)), None)
+
+    def snapshot(self) -> LinuxSnapshot:
+        """Take it between steps. What the guest did to the host's files and streams is not undone by ``restore``."""
+        return copy.deepcopy(LinuxSnapshot(self.kernel.state, self.kernel.files.scratch, self.cpu.save()))
+
+    def restore(self, snapshot: LinuxSnapshot) -> None:
+        kernel = self.kernel
+        kernel.state, kernel.files.scratch, registers = copy.deepcopy(snapshot)
+        self.cpu.use(kernel.process.space)
+        self.cpu.load(registers)
+        self.machine.process = kernel.process.id
+
+    def step(self) -> Ending | None:
+        kernel = self.kernel
+        deliver_signals(kernel)
+        if not kernel.state.threads:
+            return kernel.state.ending
+        thread = self._scheduler.choose()
+        if thread is None:
+            return None if self._pass_time() else Ending("hang", message=self._scheduler.describe_deadlock())
+        if thread.wait:
+            resume_call(kernel)
+            return None
+        return self._handle(self.run_cpu(self._scheduler.run_limit()))
+
+    def _pass_time(self) -> bool:
+        """Move on to when something happens, if anything ever will."""
+        kernel, wake_up = self.kernel, self._scheduler.next_wake_up()
+        if wake_up is None:
+            return False
+        start = kernel.now
+        self.wait_until(wake_up)
+        kernel.state.idle_ns += kernel.now - start
+        kernel.state.changes += 1
+        return True
+
+    def _handle(self, stop: Stop) -> Ending | None:
+        kernel = self.kernel
+        if stop.kind is StopKind.SVC:
+            begin_call(kernel)
+        elif stop.kind is StopKind.BREAKPOINT:
+            check_entry(kernel)
+        elif stop.kind is StopKind.TIME:
+            kernel.state.changes += 1
+        elif stop.kind is StopKind.IDLE:
+            return self._idle()
+        elif stop.kind in (StopKind.FAULT, StopKind.MISALIGNED):
+            failed = failed_mapping_near(kernel.process, stop.address)
+            hint = explain_fault(self.machine, kernel.process, stop.address, stop.access)
+            return self.fault_ending(stop, hint, because=failed.mark if failed else 0)
+        elif stop.kind is StopKind.TRAP:
+            return Ending("crash", message=f"the program executed a trap instruction{self.place()}")
+        elif stop.kind is StopKind.UNDEFINED:
+            return self.undefined_ending()
+        return None
+
+    def _idle(self) -> Ending | None:
+        """The running thread's loop can end only if something else acts."""
+        scheduler, running = self._scheduler, self.kernel.thread
+        if any(thread is not running and scheduler.is_ready(thread) for thread in self.kernel.state.threads.values()):
+            scheduler.end_slice()
+        elif not self._pass_time():
+            return self.idle_ending()
+        self.cpu.made_progress()
+        return None
+
+
+def _prepare_files(
+    machine: Machine, abi: Abi, image: ElfImage, options: GuestOptions
+) -> tuple[FileSystem, str, ElfImage | None]:
+    """Return the file system, the working directory and the program's interpreter."""
+    shares = plan_shares(options.shared, options.shared_writable)
+    sysroot = loader.choose_sysroot(image, abi, options.sysroot)
+    program = os.path.realpath(image.path)
+    # In a shared folder the program keeps its place, so that it finds the libraries beside it.
+    is_shared = any(is_within(program, share.guest_path) for share in shares)
+    program = program if is_shared else f"/usr/local/bin/{image.path.name}"
+    nodes = builtin_nodes(abi, program) | ({} if is_shared else {program: FixedFile(image.data)})
+    folder = os.getcwd() if shares else "/tmp"
+    files = FileSystem(nodes, builtin_devices(machine) | dict(options.files), sysroot, shares, folder)
+    return files, folder, loader.read_interpreter(image, abi, files, sysroot)

@@ -1,0 +1,115 @@
+"""Processes, threads and what they wait for. All of it is plain data, which a snapshot copies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from vpuemu.guests.base import Ending
+from vpuemu.guests.linux.address_space import AddressSpace
+from vpuemu.guests.linux.page_pool import PagePool
+
+if TYPE_CHECKING:
+    from vpuemu.guests.linux.open_files import OpenFile
+
+FIRST_ID = 100
+
+
+class FutexKey(NamedTuple):
+    """A process and an address, or a shared file's number and an offset: the two are numbered from one sequence."""
+
+    owner: int
+    place: int
+
+
+class Wait(NamedTuple):
+    """What a system call returns to block its thread.
+
+    With a ``result``, the call returns it at ``until_ns``, unless a wake on ``futex`` comes first. With none, the call
+    is made again at ``until_ns`` and whenever anything may have changed.
+    """
+
+    waiting_for: str
+    until_ns: int | None = None
+    result: int | None = None
+    futex: FutexKey | None = None
+    futex_bits: int = 0
+
+
+class Timer(NamedTuple):
+    deadline_ns: int
+    interval_ns: int
+
+    def expirations(self, now: int) -> int:
+        if now < self.deadline_ns:
+            return 0
+        return 1 + (now - self.deadline_ns) // self.interval_ns if self.interval_ns else 1
+
+    def after_expiring(self, now: int) -> Timer | None:
+        if not self.interval_ns:
+            return None
+        return self._replace(deadline_ns=self.deadline_ns + self.expirations(now) * self.interval_ns)
+
+
+class Descriptor(NamedTuple):
+    file: OpenFile
+    close_on_exec: bool = False
+
+
+class FailedMapping(NamedTuple):
+    """The last refused ``mmap``, in case the program uses MAP_FAILED as a pointer. ``mark`` is its finding's."""
+
+    error: str
+    offset: int
+    mark: int = 0
+
+
+@dataclass(eq=False)
+class Process:
+    id: int
+    parent: int
+    space: AddressSpace
+    folder: str
+    descriptors: dict[int, Descriptor] = field(default_factory=dict)
+    umask: int = 0o022
+    signal_actions: dict[int, bytes] = field(default_factory=dict)
+    pending_signals: list[int] = field(default_factory=list)
+    alarm: Timer | None = None
+    failed_mapping: FailedMapping | None = None
+    wait_status: int | None = None
+
+
+@dataclass(eq=False)
+class Thread:
+    id: int
+    process: Process
+    registers: bytes = b""  # Stale while the thread is on the CPU.
+    wait: Wait | None = None
+    call_started_ns: int = 0
+    changes_seen: int = 0
+    blocked_signals: int = 0
+    signal_stack: bytes = b""
+    clear_id_address: int = 0
+
+
+@dataclass(eq=False)
+class KernelState:
+    """``changes`` counts whatever might end a wait. ``ending`` is the first process's, kept until the last is gone."""
+
+    pool: PagePool
+    processes: dict[int, Process] = field(default_factory=dict)
+    threads: dict[int, Thread] = field(default_factory=dict)
+    running: Thread | None = None
+    slice_end_ns: int = 0
+    changes: int = 0
+    last_id: int = FIRST_ID - 1
+    last_handle: int = 0
+    idle_ns: int = 0
+    input_offset: int = 0
+    output_bytes: int = 0
+    failed_open: str = ""
+    ending: Ending | None = None
+
+    def new_id(self) -> int:
+        self.last_id += 1
+        return self.last_id

@@ -1,0 +1,89 @@
+"""Which thread runs next, and for how long. Every choice comes from the machine's seed."""
+
+from __future__ import annotations
+
+from vpuemu.guests.linux.kernel import Kernel
+from vpuemu.guests.linux.process import Thread
+from vpuemu.units import US
+
+# Slices spread evenly over the powers of two in this range: short ones land inside a few register writes, and long
+# ones keep switching cheap.
+_SHORTEST_SLICE_NS = US // 4
+_SLICE_DOUBLINGS = 13
+
+
+class Scheduler:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def choose(self) -> Thread | None:
+        """Put a thread that can go on onto the CPU. A lone thread draws no random number."""
+        kernel, state = self._kernel, self._kernel.state
+        now, running = kernel.now, state.running
+        goes_on = running and running.id in state.threads and running.wait is None
+        if goes_on and (len(state.threads) == 1 or now < state.slice_end_ns):
+            return running
+        ready = [thread for thread in state.threads.values() if self.is_ready(thread)]
+        if not ready:
+            return None
+        chosen = ready[0]
+        if len(state.threads) > 1:
+            rest, index = divmod(kernel.machine.random("linux.scheduler"), len(ready))
+            rest, doublings = divmod(rest, _SLICE_DOUBLINGS)
+            length = _SHORTEST_SLICE_NS << doublings
+            chosen, state.slice_end_ns = ready[index], now + length + rest % length
+        self.switch_to(chosen)
+        return chosen
+
+    def is_ready(self, thread: Thread) -> bool:
+        wait = thread.wait
+        if wait is None or (wait.until_ns is not None and wait.until_ns <= self._kernel.now):
+            return True
+        return wait.result is None and thread.changes_seen != self._kernel.state.changes
+
+    def switch_to(self, thread: Thread) -> None:
+        kernel, previous = self._kernel, self._kernel.state.running
+        if thread is previous:
+            return
+        if previous:
+            previous.registers = kernel.cpu.save()
+        if previous is None or previous.process is not thread.process:
+            kernel.cpu.use(thread.process.space)
+        kernel.cpu.load(thread.registers)
+        kernel.machine.process = thread.process.id
+        kernel.state.running = thread
+
+    def run_limit(self) -> int | None:
+        """When the running thread must give up the CPU."""
+        state = self._kernel.state
+        if len(state.threads) == 1:
+            alarm = self._kernel.process.alarm
+            return alarm.deadline_ns if alarm else None
+        return min(state.slice_end_ns, self.next_wake_up() or state.slice_end_ns)
+
+    def next_wake_up(self) -> int | None:
+        """The first time at which a blocked thread might go on, with no help from another."""
+        kernel = self._kernel
+        times: list[int | None] = []
+        for thread in kernel.state.threads.values():
+            if thread.process.alarm:
+                times.append(thread.process.alarm.deadline_ns)
+            if thread.wait:
+                times.append(thread.wait.until_ns)
+                if thread.wait.result is None:
+                    times.append(kernel.machine.clock.next_event)
+        return min((time for time in times if time is not None and time > kernel.now), default=None)
+
+    def end_slice(self) -> None:
+        self._kernel.state.slice_end_ns = 0
+
+    def describe_deadlock(self) -> str:
+        threads = list(self._kernel.state.threads.values())
+        waits = []
+        for thread in threads:
+            assert thread.wait is not None
+            self.switch_to(thread)
+            kind = "process" if thread.id == thread.process.id else "thread"
+            who = f"{kind} {thread.id}" if len(threads) > 1 else "the program"
+            waits.append(f"{who} waits for {thread.wait.waiting_for}{self._kernel.place()}")
+        return f"deadlock: {'; '.join(waits)}" if len(waits) > 1 else f"{waits[0]}, and nothing can end the wait"
