@@ -266,6 +266,11 @@ class Cpu(CpuRegisters):
         """Whether a device or the timer holds the line high, masked or not."""
         return self.machine.irq or bool(self._c.timer_at <= self.machine.clock.now)
 
+    @property
+    def active_handlers(self) -> int:
+        """How many exceptions were taken and have not yet returned."""
+        return int(lib.cpu_active_handlers(self._c))
+
     def take_interrupt(self) -> None:
         if self._wide:
             self.enter_exception(0x80, self.pc)

@@ -234,5 +234,6 @@ uint64_t cpu_translate(Cpu *cpu, uint64_t address, uint32_t access);
 uint32_t cpu_site(Cpu *cpu);
 uint32_t cpu_caller_site(Cpu *cpu);
 void cpu_enter_handler(Cpu *cpu, uint64_t interrupted_pc);
+uint32_t cpu_active_handlers(Cpu *cpu);
 void probe_start(Cpu *cpu);
 void probe_skip(Cpu *cpu, uint64_t turns);

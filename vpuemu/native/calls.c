@@ -1,7 +1,21 @@
 /* A shadow call stack. Static ARM32 programs have no frame data to unwind with, and parsing AArch64's is slow. */
 #include "cpu.h"
 
+#define HANDLER_SP UINT64_MAX
+
 enum Branch { DIRECT, CALL, INDIRECT };
+
+static int is_exception_return(int set, uint32_t op)
+{
+    if (set == A64)
+        return op == 0xd69f03e0;
+    if (set == T32) /* SUBS PC, LR and RFE */
+        return op >> 8 == 0xf3de8f || (op & 0xffd0ffff) == 0xe810c000 || (op & 0xffd0ffff) == 0xe990c000;
+    if (op >> 28 == 15)
+        return (op & 0xfe50ffff) == 0xf8100a00; /* RFE */
+    /* Arithmetic on the PC that sets the flags, LDM with the PC and ^, and ERET */
+    return (op & 0x0c10f000) == 0x0010f000 || (op & 0x0e508000) == 0x08508000 || (op & 0x0fffffff) == 0x0160006e;
+}
 
 static inline int classify(int set, uint32_t op, uint32_t size)
 {
@@ -21,7 +35,7 @@ static inline int classify(int set, uint32_t op, uint32_t size)
     if ((op & 0xf800c000) == 0xf000c000)
         return CALL;
     int loads_pc = (op & 0xfe508000) == 0xe8108000 || (op & 0xff70f000) == 0xf850f000;
-    return loads_pc || op >> 16 == 0xf3de ? INDIRECT : DIRECT;
+    return loads_pc || is_exception_return(T32, op) ? INDIRECT : DIRECT;
 }
 
 static uint64_t stack_pointer(Cpu *cpu)
@@ -45,6 +59,22 @@ static void unwind_below(CpuInternals *in, uint64_t sp)
         in->depth--;
 }
 
+/* A handler can return anywhere: past the instruction that faulted, or into another task. */
+int calls_leave_handler(Cpu *cpu)
+{
+    CpuInternals *in = cpu->in;
+    if (!cpu->takes_interrupts || !in->last_size ||
+        !is_exception_return(in->is_64bit ? A64 : cpu->last_thumb ? T32 : A32, cpu->last_opcode))
+        return 0;
+    for (uint32_t depth = in->depth; depth--;)
+        if (in->calls[depth].sp == HANDLER_SP) {
+            in->depth = depth;
+            break;
+        }
+    in->cached_site = 0;
+    return 1;
+}
+
 static __attribute__((noinline)) void change_function(Cpu *cpu, uint64_t pc, int branch, uint64_t return_pc)
 {
     CpuInternals *in = cpu->in;
@@ -55,6 +85,8 @@ static __attribute__((noinline)) void change_function(Cpu *cpu, uint64_t pc, int
         uint64_t sp = stack_pointer(cpu);
         unwind_below(in, sp + 1);
         push(in, (Call){ cpu->last_pc, return_pc, sp, 0 });
+    } else if (calls_leave_handler(cpu)) {
+        return;
     } else if (in->depth && in->calls[in->depth - 1].return_pc == pc) {
         in->depth--;
     } else {
@@ -82,8 +114,16 @@ void calls_branched(Cpu *cpu, uint64_t pc)
 /* A handler may run on another stack, so nothing unwinds past its entry. */
 void cpu_enter_handler(Cpu *cpu, uint64_t interrupted_pc)
 {
-    push(cpu->in, (Call){ interrupted_pc, interrupted_pc, UINT64_MAX, 0 });
+    push(cpu->in, (Call){ interrupted_pc, interrupted_pc, HANDLER_SP, 0 });
     cpu->in->cached_site = 0;
+}
+
+uint32_t cpu_active_handlers(Cpu *cpu)
+{
+    uint32_t count = 0;
+    for (uint32_t depth = 0; depth < cpu->in->depth; depth++)
+        count += cpu->in->calls[depth].sp == HANDLER_SP;
+    return count;
 }
 
 uint32_t cpu_caller_site(Cpu *cpu)

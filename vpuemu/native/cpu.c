@@ -328,6 +328,8 @@ int cpu_run(Cpu *cpu)
     if (in->stop == STOP_INVALID || in->stop == STOP_EXCEPTION)
         in->system_pending = 0;
     finish_system_instruction(cpu);
+    if (in->stop == STOP_FAULT && cpu->stop_detail == PAGE_EXECUTE && pc != in->expected_pc)
+        calls_leave_handler(cpu); /* the hook that would see the return never runs */
     if (in->stop == STOP_BREAK)
         in->passing_break = pc;
     in->exits += in->stop == STOP_NONE || in->stop == STOP_EXCEPTION;

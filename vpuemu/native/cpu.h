@@ -90,6 +90,7 @@ void cpu_refilter(Cpu *cpu);
 
 /* calls.c */
 void calls_branched(Cpu *cpu, uint64_t pc);
+int calls_leave_handler(Cpu *cpu);
 
 /* decode.c */
 Shape decode_shape(int set, uint32_t opcode);
