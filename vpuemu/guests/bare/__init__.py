@@ -1,0 +1,1 @@
+"""Firmware that runs with no operating system."""

@@ -1,0 +1,137 @@
+"""An ELF file or a raw binary, as pieces to put at physical addresses."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from vpuemu.cpu.arch import AARCH64, ARM, Arch, arch_named
+from vpuemu.cpu.pages import EXECUTE
+from vpuemu.errors import InputError, NotModelled
+from vpuemu.guests.base import GuestOptions
+from vpuemu.machine.memory import Memory
+from vpuemu.machine.sites import Frame
+
+if TYPE_CHECKING:
+    from vpuemu.cpu.elf import ElfImage
+    from vpuemu.cpu.source_lines import SourceLines
+
+
+class Piece(NamedTuple):
+    address: int
+    data: bytes
+
+
+class Firmware:
+    """A raw binary, and the base of an ELF. ``end`` is the first address above its code and data."""
+
+    name = "firmware"
+
+    def __init__(self, arch: Arch, entry: int, pieces: Sequence[Piece], end: int) -> None:
+        self.arch = arch
+        self.entry = entry
+        self.pieces = pieces
+        self.end = end
+
+    def load(self, memory: Memory) -> None:
+        """Checks every piece first, so that a refusal leaves the board as it was."""
+        for address, data in self.pieces:
+            if memory.region_at(address, len(data)) is None:
+                ram = " and ".join(f"{r.base:#x}..{r.base + r.size - 1:#x}" for r in memory.regions) or "absent"
+                raise InputError(f"{self.name} loads at {address:#x}..{address + len(data) - 1:#x}, but RAM is {ram}")
+        if not any(0 <= self.entry - address < len(data) for address, data in self.pieces):
+            raise InputError(f"{self.name} has its entry point at {self.entry:#x}, where it loads nothing")
+        for address, data in self.pieces:
+            memory.load(address, data)
+
+    def symbol_address(self, name: str) -> int | None:
+        return None
+
+    def is_inside_function(self, address: int) -> bool:
+        return False
+
+    def frames(self, pc: int) -> tuple[Frame, ...]:
+        return (Frame(None, None, None, pc),)
+
+
+class ElfFirmware(Firmware):
+    def __init__(self, image: ElfImage, options: GuestOptions) -> None:
+        self.name = image.path.name
+        self._image = image
+        if options.arch is not None and arch_named(options.arch) is not image.arch:
+            raise InputError(f"--arch is {options.arch}, but {self.name} is a program for {image.arch.name}")
+        lowest = min(segment.physical_address for segment in image.segments)
+        self._bias = 0 if options.load_address is None else options.load_address - lowest
+        if self._bias and not image.position_independent:
+            raise InputError(f"{self.name} is linked to load at {lowest:#x}; --load-address is for raw binaries")
+        pieces = [
+            Piece(s.physical_address + self._bias, image.data[s.offset : s.offset + s.file_size])
+            for s in image.segments
+            if s.file_size
+        ]
+        # The MMU starts off, so an entry point that is linked at a virtual address is entered where it was loaded.
+        shifts = (s.physical_address - s.address for s in image.segments if 0 <= image.entry - s.address < s.file_size)
+        end = max(
+            max(s.physical_address + s.file_size, _runs_at(s.address, s.physical_address) + s.memory_size)
+            for s in image.segments
+        )
+        super().__init__(image.arch, image.entry + next(shifts, 0) + self._bias, pieces, end + self._bias)
+
+    def symbol_address(self, name: str) -> int | None:
+        address = self._image.symbol(name)
+        return None if address is None else address + self._bias
+
+    def is_inside_function(self, address: int) -> bool:
+        symbol = self._image.symbols.covering(address - self._bias)
+        return symbol is not None and symbol.size > 0 and symbol.address + self._bias not in (0, address)
+
+    def frames(self, pc: int) -> tuple[Frame, ...]:
+        address = pc - self._bias
+        segments = self._image.segments
+        if not any(0 <= address - s.address < s.memory_size for s in segments):
+            code = [s for s in segments if s.permissions & EXECUTE and 0 <= address - s.physical_address < s.file_size]
+            if not code:
+                return super().frames(pc)
+            address += code[0].address - code[0].physical_address
+        return self._lines.frames(address, pc)
+
+    @cached_property
+    def _lines(self) -> SourceLines:
+        from vpuemu.cpu.source_lines import SourceLines
+
+        return SourceLines(self._image)
+
+
+def _runs_at(address: int, physical_address: int) -> int:
+    """Data that start-up code copies runs at its link address. An address far up is virtual."""
+    return address if address < 1 << 31 else physical_address
+
+
+def raw_firmware(data: bytes, options: GuestOptions, memory: Memory) -> Firmware:
+    if not data:
+        raise InputError("the raw binary is empty")
+    words = struct.unpack_from(f"<{min(len(data) // 4, 8)}I", data)
+    arch = arch_named(options.arch) if options.arch else _likely_arch(words)
+    if (arch is ARM or options.arch is None) and _is_cortex_m_vector_table(words):
+        raise NotModelled("Cortex-M firmware is not modelled, only AArch64 and A-profile ARM32")
+    entry = min((r.base for r in memory.regions), default=0) if options.load_address is None else options.load_address
+    is_thumb = arch is ARM and entry % 2 == 1
+    if entry % 4 and not is_thumb:
+        raise InputError(f"--load-address {entry:#x} is not a multiple of 4 (or odd, for Thumb code with --arch arm)")
+    return Firmware(arch, entry, [Piece(entry & ~1, data)], (entry & ~1) + len(data))
+
+
+def _likely_arch(words: Sequence[int]) -> Arch:
+    """Nearly every A32 instruction starts with the condition "always", and few A64 ones look like that."""
+    return ARM if 2 * sum(word >> 28 == 0xE for word in words) >= len(words) > 0 else AARCH64
+
+
+def _is_cortex_m_vector_table(words: Sequence[int]) -> bool:
+    """A stack pointer in SRAM, and then the Thumb addresses of three handlers that lie near each other."""
+    if len(words) < 4:
+        return False
+    stack, *handlers = words[:4]
+    in_sram = stack % 4 == 0 and 0x1000_0000 <= stack < 0x4000_0000
+    return in_sram and all(handler & 1 and handler >> 22 == handlers[0] >> 22 for handler in handlers)

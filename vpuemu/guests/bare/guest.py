@@ -1,0 +1,109 @@
+"""Firmware on a board, with no operating system."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from vpuemu.cpu.cpu import Cpu
+from vpuemu.cpu.stops import Stop, StopKind
+from vpuemu.guests.arm import ArmGuest
+from vpuemu.guests.bare.exceptions import Exceptions, Fault
+from vpuemu.guests.bare.firmware import ElfFirmware, raw_firmware
+from vpuemu.guests.bare.interrupts import Interrupts, InterruptState
+from vpuemu.guests.bare.mmu import Mmu
+from vpuemu.guests.bare.semihosting import Semihosting, SemihostingState, is_semihosting_call
+from vpuemu.guests.bare.semihosting_files import Files
+from vpuemu.guests.bare.vectors import Vectors
+from vpuemu.guests.base import Ending, GuestOptions
+from vpuemu.machine.machine import Machine
+
+if TYPE_CHECKING:
+    from vpuemu.cpu.elf import ElfImage
+
+
+class BareMetalSnapshot(NamedTuple):
+    """Goes with a snapshot of the machine from the same moment, which holds the guest's memory."""
+
+    registers: bytes
+    semihosting: SemihostingState
+    interrupts: InterruptState
+    fault: Fault | None
+
+
+class BareMetalGuest(ArmGuest):
+    def __init__(self, machine: Machine, program: ElfImage | bytes, options: GuestOptions) -> None:
+        self._arch_is_a_guess = isinstance(program, bytes) and options.arch is None
+        self._firmware = firmware = (
+            raw_firmware(program, options, machine.memory)
+            if isinstance(program, bytes)
+            else ElfFirmware(program, options)
+        )
+        files = Files(options, machine.memory)
+        machine.memory.empty_cache()
+        firmware.load(machine.memory)
+        self._mmu = Mmu(machine.memory, firmware)
+        cpu = Cpu(machine, firmware.arch, self._mmu, user_mode=False)
+        self._mmu.attach(cpu)
+        cpu.pc = firmware.entry
+        machine.under_linux = False
+        machine.process = 0
+        machine.describe_pointer = lambda value: None
+        super().__init__(machine, options, cpu)
+
+        vectors = Vectors(cpu, firmware)
+        self._semihosting = Semihosting(machine, cpu, firmware, files, options.args)
+        self._interrupts = Interrupts(self, vectors)
+        self._exceptions = Exceptions(self, vectors, self._mmu)
+
+    def symbol_address(self, name: str) -> int | None:
+        return self._firmware.symbol_address(name)
+
+    def snapshot(self) -> BareMetalSnapshot:
+        """Take it between steps. What the guest did to the host's files and streams is not undone by ``restore``."""
+        return BareMetalSnapshot(
+            self.cpu.save(), self._semihosting.save(), self._interrupts.state, self._exceptions.last
+        )
+
+    def restore(self, snapshot: BareMetalSnapshot) -> None:
+        registers, semihosting, self._interrupts.state, self._exceptions.last = snapshot
+        self.cpu.load(registers)
+        self._semihosting.load(semihosting)
+        self._mmu.reload()
+
+    def advance(self) -> Ending | None:
+        ending = super().advance()
+        if ending is None:
+            return None
+        fault = self._exceptions.open_fault()
+        if fault and ending.outcome != "unsupported" and self.cpu.pc != self._goal:
+            crash = self._exceptions.abandon(fault, "; its handler never returned")
+            return ending._replace(message=crash.message) if self._semihosting.exited else crash
+        if self._arch_is_a_guess and ending.outcome in ("crash", "unsupported"):
+            return ending._replace(message=f"{ending.message} (without --arch, it was taken for {self.cpu.arch.name})")
+        return ending
+
+    def step(self) -> Ending | None:
+        stop = self.run_cpu()
+        self._exceptions.open_fault()
+        if stop.kind in (StopKind.SVC, StopKind.UNDEFINED) and is_semihosting_call(self.cpu):
+            return self._call_host(stop)
+        match stop.kind:
+            case StopKind.SVC:
+                return self._exceptions.supervisor_call(stop)
+            case StopKind.UNDEFINED | StopKind.TRAP:
+                return self._exceptions.undefined(stop)
+            case StopKind.FAULT | StopKind.MISALIGNED:
+                return self._exceptions.abort(stop)
+            case StopKind.INTERRUPT:
+                return self._interrupts.take()
+            case StopKind.WAIT:
+                return self._interrupts.wait()
+            case StopKind.IDLE:
+                return self._interrupts.idle() or self.idle_ending()
+        return None
+
+    def _call_host(self, stop: Stop) -> Ending | None:
+        if stop.kind is StopKind.UNDEFINED:  # HLT, with the PC still at it
+            self.cpu.pc = (self.cpu.pc + 2) | 1 if self.cpu.thumb else self.cpu.pc + 4
+        ending = self._semihosting.call()
+        return ending._replace(message=ending.message + self.place()) if ending and ending.message else ending
