@@ -1,6 +1,6 @@
 """What pyproject.toml cannot say: packages gathered from several folders, and the C core."""
 
-from setuptools import find_namespace_packages, setup
+from setuptools import Extension, find_namespace_packages, setup
 
 FOLDERS = {
     "vpuemu": "vpuemu",
@@ -20,5 +20,6 @@ setup(
             for inner in find_namespace_packages(folder, exclude=["*__pycache__"])
         ),
     ],
+    ext_modules=[Extension("vpuemu.native._python_port", ["vpuemu/native/python/port.c"])],
     cffi_modules=["vpuemu/native/build.py:ffibuilder"],
 )

@@ -46,7 +46,7 @@ class Window:
         if size not in _LARGEST_VALUE or address % size or not 0 <= offset <= self.size - size:
             raise self._refusal(offset, size)
         if not 0 <= value <= _LARGEST_VALUE[size]:
-            raise AccessError(f"{value:#x} does not fit in an unsigned {8 * size}-bit write")
+            raise too_wide(value, size)
         self._store(address, size, value)
 
     def read8(self, offset: int) -> int:
@@ -70,6 +70,13 @@ class Window:
     # The usual width is spared a second call.
     read32 = read
     write32 = write
+
+    def _port(self, offset: int, size: int) -> tuple[Load, Store, int, int]:
+        """Check an access once, for a caller that will make it often."""
+        address = self.address + offset
+        if size not in _LARGEST_VALUE or address % size or not 0 <= offset <= self.size - size:
+            raise self._refusal(offset, size)
+        return self._load, self._store, address, size
 
     def _refusal(self, offset: int, size: int) -> AccessError:
         if size not in _LARGEST_VALUE:
@@ -161,6 +168,10 @@ class PhysicalMemory(ABC):
 
     @abstractmethod
     def _buffer(self, address: int, size: int, cached: bool) -> Buffer: ...
+
+
+def too_wide(value: int, size: int) -> AccessError:
+    return AccessError(f"{value:#x} does not fit in an unsigned {8 * size}-bit write")
 
 
 def _checked_range(address: int, size: int) -> tuple[int, int]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 import operator
+from collections.abc import Callable
 from enum import IntEnum
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from functools import cached_property, reduce
+from typing import Any, ClassVar, NamedTuple, Self
 
 from vpudriver.errors import AccessError, PollTimeout
-from vpudriver.memory import PhysicalMemory, Window
+from vpudriver.memory import Load, PhysicalMemory, Store, Window, too_wide
 from vpudriver.polling import attempts
 
 
@@ -123,6 +124,14 @@ class Field(_Member):
         return value << self.lsb
 
 
+class _Masks(NamedTuple):
+    readable_settings: int
+    write_only_settings: int
+    ones_act: int
+    zeros_act: int
+    changed_by_reads: int
+
+
 class Register(_Member):
     """A register. A subclass declares its fields. ``address`` is as in the map, and ``size`` is in bits."""
 
@@ -136,8 +145,8 @@ class Register(_Member):
         return f"<Register {self.path} at {self.address:#x}>"
 
     def read(self) -> int:
-        window, offset = self._location
-        return window.read(offset, self.size // 8)
+        load, _, address, size = self._port
+        return load(address, size)
 
     def write(self, value: int | None = None, /, **fields: int) -> None:
         """Write a whole value, or the named fields with the rest at their reset values. Never reads."""
@@ -146,8 +155,11 @@ class Register(_Member):
         if value is None:
             mask, bits = self._encode(fields)
             value = self._inert(self.reset) & ~mask | bits
-        window, offset = self._location
-        window.write(offset, value, self.size // 8)
+        _, store, address, size = self._port
+        value = operator.index(value)
+        if value >> self.size:
+            raise too_wide(value, size)
+        store(address, size, value)
 
     def modify(self, /, **fields: int) -> None:
         """Change the named fields in one write, and leave the others alone.
@@ -156,14 +168,12 @@ class Register(_Member):
         write-1-to-clear ones, get the value that does nothing. Write-only settings get their reset values.
         """
         mask, bits = self._encode(fields)
-        settings = [field for field in self._fields.values() if field.writable and field.on_write == "store"]
-        if any(field.readable and not field.single_pulse and field.mask & ~mask for field in settings):
-            if any(field.on_read != "none" for field in self._fields.values()):
+        masks = self._masks
+        rest = self.reset
+        if masks.readable_settings & ~mask:
+            if masks.changed_by_reads:
                 raise AccessError(f"reading {self.path} changes it, so it cannot be modified: use write(...)")
-            unreadable = sum(field.mask for field in settings if not field.readable)
-            rest = self.read() & ~unreadable | self.reset & unreadable
-        else:
-            rest = self.reset
+            rest = self.read() & ~masks.write_only_settings | rest & masks.write_only_settings
         self.write(self._inert(rest) & ~mask | bits)
 
     def describe(self, value: int) -> str:
@@ -173,12 +183,28 @@ class Register(_Member):
         return f"{self.path} = {value:#x}" + (f" ({decoded})" if decoded else "")
 
     @cached_property
-    def _location(self) -> tuple[Window, int]:
-        return self._root._locate(self.address)
+    def _port(self) -> tuple[Load, Store, int, int]:
+        window, offset = self._root._locate(self.address)
+        return window._port(offset, self.size // 8)
 
     @cached_property
     def _fields(self) -> dict[str, Field]:
         return {name: getattr(self, name) for name, member in vars(type(self)).items() if isinstance(member, Field)}
+
+    @cached_property
+    def _masks(self) -> _Masks:
+        def bits(where: Callable[[Field], bool]) -> int:
+            return reduce(operator.or_, (field.mask for field in self._fields.values() if where(field)), 0)
+
+        settings = bits(lambda field: field.writable and field.on_write == "store" and not field.single_pulse)
+        write_only = bits(lambda field: not field.readable)
+        return _Masks(
+            readable_settings=settings & ~write_only,
+            write_only_settings=settings & write_only,
+            ones_act=bits(lambda field: field.on_write.startswith("one-") or field.single_pulse),
+            zeros_act=bits(lambda field: field.on_write.startswith("zero-")),
+            changed_by_reads=bits(lambda field: field.on_read != "none"),
+        )
 
     def _encode(self, values: dict[str, int]) -> tuple[int, int]:
         mask = bits = 0
@@ -194,12 +220,7 @@ class Register(_Member):
 
     def _inert(self, value: int) -> int:
         """Give every bit that acts when written the value that does nothing."""
-        for field in self._fields.values():
-            if field.on_write.startswith("zero-"):
-                value |= field.mask
-            elif field.on_write.startswith("one-") or field.single_pulse:
-                value &= ~field.mask
-        return value
+        return value & ~self._masks.ones_act | self._masks.zeros_act
 
 
 class Group(_Member):

@@ -1,11 +1,13 @@
 """The Python driver's back end on the machine."""
 
+import gc
 import inspect
 import itertools
 import sys
 import threading
 import time
 import types
+import weakref
 
 import pytest
 
@@ -336,3 +338,29 @@ def test_a_loop_of_writes_meets_the_time_budget(memory):
     with pytest.raises(RunEnded, match="100 us of virtual time"):
         while True:
             window.write32(4, 0)
+
+
+@pytest.mark.parametrize("way", ["window", "buffer"])
+def test_a_poll_on_memory_meets_the_end_of_the_job(board, memory, way):
+    vpu = Vpu(memory)
+    window, buffer = memory.map(OUTPUT, 4), memory.buffer(OUTPUT, 4)
+    vpu.power_up()
+    vpu.submit()
+    while not (window.read32(0) if way == "window" else any(buffer.read())):
+        pass
+    assert rules(board) == ["read-before-done"]
+
+
+def test_a_bus_error_is_raised_at_the_access(board, memory):
+    with pytest.raises(RunEnded, match="bus error at 0xff673000"):
+        memory.map(CORE, 0x4000).read32(0x3000)
+    assert rules(board) == ["unmapped-access"]
+
+
+def test_a_dropped_back_end_is_freed(board):
+    memory = board.devmem()
+    memory.map(CORE, 4).read32(0)
+    reference = weakref.ref(memory)
+    del memory
+    gc.collect()
+    assert reference() is None

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import math
+import zlib
+from types import CodeType, FrameType
 from typing import cast
 
 from vpudriver.errors import AccessError
 from vpudriver.memory import Buffer, PhysicalMemory, Window
 from vpuemu.errors import RunEnded
 from vpuemu.guests.base import GuestOptions
+from vpuemu.guests.python_files import is_library_file, is_own_file
 from vpuemu.guests.python_loops import LoopProbe
-from vpuemu.guests.python_sites import PythonSites
 from vpuemu.machine.machine import Machine
+from vpuemu.machine.sites import Frame
+from vpuemu.native._python_port import TICK_ACCESSES, Port
+from vpuemu.native.core import ffi, lib
 from vpuemu.units import LONGEST_TIME, SECOND, format_time
 
 __all__ = ["EmulatedDevMem"]
-
-_MOST_POLLED_ADDRESSES = 6
-# A multiple of 1 to 6, so that every check finds a loop of so many reads at the same one.
-_FIRST_CHECK = 240
 
 
 class EmulatedDevMem(PhysicalMemory):
@@ -32,20 +33,26 @@ class EmulatedDevMem(PhysicalMemory):
         self.max_time_ns: int = GuestOptions.max_time_ns
         self.max_idle_reads = 10_000_000
         self._machine = machine
-        self._bus_read, self._bus_write = machine.bus.read, machine.bus.write
-        self._site = PythonSites(machine.sites).current
         self._opened_ns = machine.clock.now
         self._closed = False
-        # A poll is a run of reads that repeat their values, with no write or clock read between.
-        self._polled: dict[int, object] = {}
-        self._poll_length = 0
-        self._next_check = _FIRST_CHECK
+        self._kept_code: list[CodeType] = []
+        # A poll is a run of ticks that repeat the same accesses, with no register write or clock read.
+        self._last_tick: tuple[int, int, int] | None = None
+        self._poll_length = self._next_probe = 0
         self._probe: LoopProbe | None = None
+        core = machine.core.c
+        pointers = (
+            core,
+            ffi.addressof(lib, "bus_read"),
+            ffi.addressof(lib, "bus_write"),
+            ffi.addressof(core, "failed"),
+        )
+        self._port = Port(self, is_own_file, *(int(ffi.cast("uintptr_t", pointer)) for pointer in pointers))
 
     def monotonic(self) -> float:
         self._check_open()
         now = self._machine.clock.read(self._time_setting("syscall_time"))
-        self._end_poll()
+        self._check_time()
         return now / SECOND
 
     def sleep(self, seconds: float) -> None:
@@ -61,11 +68,14 @@ class EmulatedDevMem(PhysicalMemory):
 
     def close(self) -> None:
         self._closed = True
+        self._port.close()
         self._drop_probe()
 
     def _map(self, address: int, size: int) -> Window:
         self._check_mapping(address, size)
-        return Window(address, size, self._load, self._store)
+        if self._machine.memory.region_at(address):
+            return Window(address, size, self._load_from_ram, self._port.store)
+        return Window(address, size, self._port.load, self._port.store)
 
     def _buffer(self, address: int, size: int, cached: bool) -> Buffer:
         self._check_mapping(address, size)
@@ -73,62 +83,60 @@ class EmulatedDevMem(PhysicalMemory):
             raise AccessError(f"cannot map a buffer of {size:#x} bytes at {address:#x}: it is not wholly in RAM")
         return _EmulatedBuffer(address, size, self, cached)
 
-    def _load(self, address: int, size: int) -> int:
-        if self._closed:
-            self._check_open()
-        site = self._site()
-        value = self._bus_read(address, size, site)
-        self._note_read(address, value, site)
-        return value
-
-    def _store(self, address: int, size: int, value: int) -> None:
-        if self._closed:
-            self._check_open()
-        self._bus_write(address, size, value, self._site())
-        self._end_poll()
+    def _load_from_ram(self, address: int, size: int) -> int:
+        # The bus charges no time for RAM, but a loop on it must meet the next event too.
+        self._machine.clock.advance(self._time_setting("access_time"))
+        return self._port.load(address, size)
 
     def _begin_buffer_access(self) -> int:
-        """Takes time, so that a loop on a buffer meets the device's next event. Returns the site."""
-        self._check_open()
+        site = self._port.begin()
         self._machine.clock.advance(self._time_setting("access_time"))
-        return self._site()
+        return site
 
-    def _note_read(self, address: int, value: object, site: int) -> None:
-        polled = self._polled
-        if polled.get(address) == value:
-            self._poll_length += 1
-            if self._poll_length >= self._next_check:
-                self._check_poll(address, site)
-            return
-        if address in polled or len(polled) == _MOST_POLLED_ADDRESSES:
-            self._end_poll()
-        polled[address] = value
+    def _raise_failure(self) -> None:
+        self._machine.core.raise_failure()
 
-    def _end_poll(self) -> None:
-        self._polled.clear()
-        if self._poll_length:
-            self._restart_poll()
+    def _intern_site(self, frame: FrameType | None, count: int) -> int:
+        # The driver's frames are kept, or a user's call of ``infer`` would pass for a wrapper of many registers.
+        frames: list[Frame] = []
+        while frame and len(frames) < count:
+            code = frame.f_code
+            self._kept_code.append(code)
+            file = code.co_filename
+            frames.append(Frame(file, frame.f_lineno, code.co_name, library=is_library_file(file)))
+            frame = frame.f_back
+        return self._machine.sites.intern(tuple(frames))
+
+    def _on_tick(self, digest: int, address: int, site: int) -> None:
+        machine, clock = self._machine, self._machine.clock
+        if not self._time_setting("access_time"):
+            clock.advance(TICK_ACCESSES)  # Or a poll would never meet the next event.
         self._check_time()
-
-    def _restart_poll(self) -> None:
-        self._poll_length, self._next_check = 0, _FIRST_CHECK
-        self._drop_probe()
+        tick = (digest, machine.core.counters.writes, clock.reads)
+        if tick == self._last_tick and clock.next_event is None:
+            self._poll_length += TICK_ACCESSES
+            self._check_poll(address, site)
+        else:
+            self._last_tick = tick
+            self._end_poll()
 
     def _check_poll(self, address: int, site: int) -> None:
         machine = self._machine
-        self._check_time()
-        if machine.clock.next_event is not None:
-            self._restart_poll()
-        elif (register := machine.bus.register_at(address)) and self._probe and self._probe.found_endless():
-            self._restart_poll()
+        if self._poll_length >= self.max_idle_reads:
+            self._end_poll()
+            raise self._over_budget(f"{self.max_idle_reads} reads in a row that nothing could change (max_idle_reads)")
+        if self._poll_length < self._next_probe:
+            return
+        if self._probe and self._probe.found_endless() and (register := machine.bus.register_at(address)):
+            self._end_poll()
             raise machine.polls.endless(register.path, site)
-        elif self._poll_length >= self.max_idle_reads:
-            self._restart_poll()
-            raise self._over_budget(f"{self.max_idle_reads} reads in a row that nothing could change")
-        else:
-            self._drop_probe()
-            self._probe = LoopProbe(EmulatedDevMem._note_read.__code__)
-            self._next_check = min(2 * self._poll_length, self.max_idle_reads)
+        self._drop_probe()
+        self._next_probe = 2 * self._poll_length
+        self._probe = LoopProbe(lambda: machine.core.counters.reads)
+
+    def _end_poll(self) -> None:
+        self._poll_length = self._next_probe = 0
+        self._drop_probe()
 
     def _drop_probe(self) -> None:
         if self._probe:
@@ -167,12 +175,13 @@ class _EmulatedBuffer(Buffer):
     def _copy_out(self, address: int, size: int) -> bytes:
         site = self._owner._begin_buffer_access()
         data = self._memory.read(address, size, cached=self._cached, site=site)
-        self._owner._note_read(address, data, site)
+        self._owner._port.finish(address, zlib.crc32(data), site)
         return data
 
     def _copy_in(self, address: int, data: bytes) -> None:
         self._memory.write(address, data, cached=self._cached, site=self._owner._begin_buffer_access())
-        self._owner._end_poll()
+        self._owner._last_tick = None
+        self._owner._check_time()
 
     def _clean(self, address: int, size: int) -> None:
         self._owner._begin_buffer_access()

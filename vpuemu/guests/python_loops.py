@@ -8,11 +8,11 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
-from vpuemu.guests.python_sites import is_library_file, is_own_file
+from vpuemu.guests.python_files import is_library_file, is_own_file
 
 _ITERATING = frozenset({"FOR_ITER", "SEND", "YIELD_VALUE"})
 _STORING_ELSEWHERE = frozenset({"STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "STORE_GLOBAL", "STORE_DEREF"})
@@ -30,11 +30,11 @@ _MOST_ITEMS = 64
 class LoopProbe:
     """Records the program's state from inside a read, then watches what it calls for a few more reads."""
 
-    def __init__(self, read: CodeType) -> None:
-        self._read = read
+    def __init__(self, count_reads: Callable[[], int]) -> None:
+        self._count_reads = count_reads
+        self._enough_reads = count_reads() + _WATCHED_READS
         self._state = _program_state()
         self._finished_code: set[CodeType] = set()
-        self._reads = 0
         self._events = 0
         self._watched_a_turn = False
         if sys.getprofile() is None:
@@ -62,9 +62,8 @@ class LoopProbe:
     def _watch(self, frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code
         self._events += 1
-        if event == "call" and code is self._read:
-            self._reads += 1
-            self._watched_a_turn = self._reads > _WATCHED_READS
+        if self._count_reads() > self._enough_reads:
+            self._watched_a_turn = True
         elif not is_own_file[code.co_filename] and not _serves_the_emulator(frame):
             if event == "return":
                 self._finished_code.add(code)
