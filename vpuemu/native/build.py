@@ -6,6 +6,7 @@ import importlib.util
 import os
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from cffi import FFI
@@ -17,14 +18,15 @@ UNICORN_CONSTANTS = [
 ]
 
 
-def _unicorn_folder() -> Path:
+def unicorn_folder() -> Path:
     spec = importlib.util.find_spec("unicorn")
     if spec is None or spec.origin is None:
         raise SystemExit("building vpuemu needs the unicorn package")
     return Path(spec.origin).parent
 
 
-def make_builder(sources: list[str]) -> FFI:
+# Link-time optimisation lets the per-instruction hook inline what the other files define.
+def make_builder(sources: list[str], flags: Sequence[str] = ("-O2", "-flto")) -> FFI:
     builder = FFI()
     builder.cdef((HERE / "api.h").read_text(encoding="utf-8"))
     builder.cdef("".join(f"static const int {name};" for name in UNICORN_CONSTANTS))
@@ -33,12 +35,11 @@ def make_builder(sources: list[str]) -> FFI:
         "vpuemu.native._core",
         '#include "cpu.h"',
         sources=sources,
-        include_dirs=[str(HERE), str(_unicorn_folder() / "include")],
-        library_dirs=[str(_unicorn_folder() / "lib")],
+        include_dirs=[str(HERE), str(unicorn_folder() / "include")],
+        library_dirs=[str(unicorn_folder() / "lib")],
         libraries=[":libunicorn.so.2"],
-        # Link-time optimisation lets the per-instruction hook inline what the other files define.
-        extra_compile_args=["-std=gnu11", "-O2", "-Wall", "-Wextra", "-flto", "-fvisibility=hidden"],
-        extra_link_args=["-O2", "-flto"],
+        extra_compile_args=["-std=gnu11", "-Wall", "-Wextra", "-fvisibility=hidden", *flags],
+        extra_link_args=list(flags),
     )
     return builder
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 MOST_FINDINGS_SHOWN = 20
 _MOST_CALLERS_SHOWN = 6
 _MOST_CONSEQUENCES_SHOWN = 8
+_ROW_WIDTH = 70
 _STYLES = {"error": "1;31", "warning": "1;35", "success": "1;32", "strong": "1", "label": "36"}
 
 
@@ -45,10 +46,13 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
     if finding.location and (code := source_line(finding.location)):
         yield f"{finding.location.line:>7} |", code
     time = f"{format_time(finding.time_ns):>9}"
-    if finding.access and finding.access not in finding.message:
+    if not finding.access or finding.access in finding.message:
+        yield time, finding.message
+    elif len(finding.access) + len(finding.message) < _ROW_WIDTH:
+        yield time, f"{finding.access}, {finding.message}"
+    else:
         yield time, finding.access
-        time = ""
-    yield time, finding.message
+        yield "", finding.message
     callers = [frame for frame in finding.chain[1:] if not frame.library]
     for caller in callers[:_MOST_CALLERS_SHOWN]:
         name = f" in {caller.function}" if caller.file and caller.function else ""
@@ -83,8 +87,7 @@ def describe_ending(result: RunResult) -> str:
     """Say how the guest ended, whatever the findings."""
     if result.outcome == "exited":
         return one_line(result.message or f"the guest exited with status {result.exit_code}")
-    label = {"hang": "hang", "crash": "crash", "budget": "out of time", "unsupported": "not modelled"}[result.outcome]
-    return one_line(f"{label}: {result.message}")
+    return one_line(f"{result.outcome}: {result.message}" if result.outcome in ("hang", "crash") else result.message)
 
 
 def format_summary(result: RunResult, *, colour: bool = False) -> str:
@@ -98,8 +101,8 @@ def format_summary(result: RunResult, *, colour: bool = False) -> str:
     passed = result.exit_status == ExitStatus.SUCCESS
     verdict = "passed" if passed else "stopped" if result.exit_status == ExitStatus.NOT_MODELLED else "failed"
     return (
-        f"vpuemu: {_paint(verdict, 'success' if passed else 'error', colour)}: {describe_ending(result)}; "
-        f"{', '.join(counts) or 'no findings'}; {count_of(result.jobs, 'job')} in {format_time(result.virtual_ns)}"
+        f"vpuemu: {_paint(verdict, 'success' if passed else 'error', colour)}: {', '.join(counts) or 'no findings'}; "
+        f"{describe_ending(result)}; {count_of(result.jobs, 'job')} in {format_time(result.virtual_ns)}"
     )
 
 

@@ -25,10 +25,7 @@ class SequenceGuest:
         self._lines = read_sequence(path, machine.regmap)
 
     def run(self) -> Ending:
-        machine, options = self._machine, self._options
-        until_ns = (
-            options.until_ns if options.until_ns is not None and options.until_ns <= options.max_time_ns else None
-        )
+        machine, options, until_ns = self._machine, self._options, self._options.until_ns
         executor = StepExecutor(machine, self._print)
         machine.clock.deadline = machine.clock.now + (options.max_time_ns if until_ns is None else until_ns)
         try:
@@ -40,9 +37,9 @@ class SequenceGuest:
             if ended.outcome != "budget":
                 return Ending(ended.outcome, None, ended.message)
             if until_ns is not None:
-                return Ending("exited", 0, f"stopped after {format_time(until_ns)}, as asked")
+                return Ending("exited", 0, f"reached {format_time(until_ns)}")
             limit = format_time(options.max_time_ns)
-            return Ending("budget", None, f"{self._path}:{number}: the limit of {limit} ran out in '{step}'")
+            return Ending("budget", None, f"{self._path}:{number}: out of virtual time ({limit}) in '{step}'")
         finally:
             machine.clock.deadline = None
         return Ending("exited", 0)

@@ -1,0 +1,64 @@
+"""Writes the pages that come from the code. Run it with ``make docs``; a test checks that they are current."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from vpuemu import Board
+from vpuemu.boards.catalog import BOARDS
+from vpuemu.cli.commands import COMMANDS, group
+from vpuemu.report.explain import describe_board
+
+FOLDER = Path(__file__).parent
+MARKER = "<!-- The rest of this page is written by `make docs`. -->\n"
+
+
+def rules() -> list[str]:
+    by_id = {}
+    for name in BOARDS:
+        with Board(name) as board:
+            by_id.update(board.machine.rules)
+    ordered = [by_id[name] for name in sorted(by_id)]
+    rows = (f"| [`{rule.id}`](#{rule.id}) | {rule.severity} | {rule.summary} |" for rule in ordered)
+    paragraphs = ["\n".join(("| Rule | Severity | Finding |", "|---|---|---|", *rows))]
+    for rule in ordered:
+        paragraphs += [f"## {rule.id}", rule.details, f"**Fix:** {rule.fix}"]
+    return [text.replace("_", r"\_").replace("*(", r"\*(") for text in paragraphs if text]
+
+
+def commands() -> list[str]:
+    paragraphs = []
+    root = click.Context(group, info_name="vpuemu", terminal_width=118, **group.context_settings)
+    for name in COMMANDS:
+        command = group.get_command(root, name)
+        assert command is not None
+        paragraphs += [f"## vpuemu {name}", _verbatim(command.get_help(click.Context(command, root, name)))]
+    return paragraphs
+
+
+def boards() -> list[str]:
+    paragraphs = []
+    for name in BOARDS:
+        with Board(name) as board:
+            paragraphs += [f"## {name}", _verbatim(describe_board(board))]
+    return paragraphs
+
+
+def _verbatim(text: str) -> str:
+    return f"```text\n{text}\n```"
+
+
+PAGES = {"boards.md": boards, "command-line.md": commands, "rules.md": rules}
+
+
+def render(page: str) -> str:
+    """Keep what stands above the marker, and write the rest anew."""
+    introduction = (FOLDER / page).read_text(encoding="utf-8").partition(MARKER)[0]
+    return introduction + MARKER + "".join(f"\n{paragraph}\n" for paragraph in PAGES[page]())
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        (FOLDER / page).write_text(render(page), encoding="utf-8")

@@ -1,0 +1,202 @@
+from dataclasses import dataclass, field
+
+import pytest
+
+from tests.machine.rig import BASE, RAM, machine_with, register, rules, site
+from vpuemu import InputError, RunEnded
+from vpuemu.machine.device import Device, lasting, on_read, on_write
+from vpuemu.machine.findings import HARDWARE
+from vpuemu.machine.rules import Rule
+from vpuemu.machine.trace import Access
+from vpuemu.regmap.model import Field
+from vpuemu.units import MS, SECOND, US
+
+ZERO_PERIOD = Rule("zero-period", "timer enabled with a period of 0", fix="write LOAD first")
+CTRL, LOAD, STATUS, COUNT = BASE, BASE + 4, BASE + 8, BASE + 12
+
+
+class Timer(Device):
+    @dataclass
+    class State:
+        expiries: list[int] = field(default_factory=list)
+        resets: int = lasting(0)
+
+    @on_write("CTRL.ENABLE")
+    def start(self, enabled):
+        if enabled and self.regs.LOAD.value == 0:
+            self.report(ZERO_PERIOD)
+        elif enabled:
+            self.after(self.regs.LOAD.value, self.expire)
+
+    @on_write("CTRL.RESET")
+    def restart(self, asked):
+        if asked:
+            self.state.resets += 1
+            self.reset()
+
+    @on_read("COUNT")
+    def count(self):
+        return len(self.state.expiries)
+
+    def expire(self):
+        self.regs.STATUS.EXPIRED = 1
+        self.state.expiries.append(self.now)
+        self.dma.write(RAM, b"tick")
+
+    def interrupt_line(self):
+        return self.regs.STATUS.EXPIRED
+
+
+def timer(model=Timer, **options):
+    return machine_with(
+        register("CTRL", 0, Field("ENABLE", 0, 1), Field("RESET", 1, 1, single_pulse=True)),
+        register("LOAD", 4),
+        register("STATUS", 8, Field("EXPIRED", 0, 1, on_write="one-clears")),
+        register("COUNT", 12, Field("N", 0, 32, writable=False)),
+        model=model,
+        **options,
+    )
+
+
+def running_timer(period=1000):
+    machine = timer()
+    machine.bus.write(LOAD, 4, period)
+    machine.bus.write(CTRL, 4, 1)
+    return machine
+
+
+def test_an_event_runs_at_its_own_time_and_the_line_follows_a_register_with_no_handler():
+    machine = running_timer()
+    machine.clock.advance(1 * MS)
+    assert (machine.devices["rig"].state.expiries, machine.irq, machine.bus.read(COUNT, 4)) == ([1200], True, 1)
+    machine.bus.write(STATUS, 4, 1)
+    assert not machine.irq
+
+
+def test_accesses_alone_bring_an_event_on():
+    machine = running_timer()
+    assert [machine.bus.read(STATUS, 4) for _ in range(11)] == [0] * 9 + [1] * 2
+
+
+def test_reset_drops_pending_calls_and_keeps_only_lasting_state():
+    machine = running_timer()
+    machine.devices["rig"].state.expiries.append(1)
+    machine.bus.write(CTRL, 4, 2)
+    assert machine.devices["rig"].state == Timer.State([], 1)
+    assert (machine.clock.next_event, machine.bus.read(LOAD, 4)) == (None, 0)
+
+
+def test_a_report_is_placed_at_the_access_and_repeats_are_counted():
+    machine = timer()
+    for line in (5, 5, 6):
+        machine.bus.write(CTRL, 4, 1, site(machine, line))
+    findings = machine.findings.all()
+    assert [(each.location.line, each.count) for each in findings] == [(5, 2), (6, 1)]
+    assert (findings[0].register, findings[0].access, findings[0].time_ns) == ("CTRL", "CTRL <- 0x1 (ENABLE=1)", 100)
+
+
+def test_a_wrapper_is_skipped_but_a_helper_for_one_register_is_not():
+    machine = timer()
+    machine.bus.write(STATUS, 4, 1, site(machine, 1, 20))
+    machine.bus.write(CTRL, 4, 1, site(machine, 1, 21))
+    machine.bus.write(CTRL, 4, 1, site(machine, 2, 30))
+    machine.bus.write(CTRL, 4, 1, site(machine, 2, 31))
+    assert [finding.location.line for finding in machine.findings.all()] == [21, 2]
+
+
+def test_what_the_hardware_spoiled_is_only_a_warning():
+    machine = timer()
+    machine.findings.report(ZERO_PERIOD, because=HARDWARE)
+    assert [finding.severity for finding in machine.findings.all()] == ["warning"]
+
+
+def test_an_exception_in_a_handler_reaches_the_caller_and_the_board_goes_on():
+    class Typo(Timer):
+        def start(self, enabled):
+            self.regs.LAOD.value = 1
+
+    machine = timer(Typo)
+    with pytest.raises(InputError, match="did you mean LOAD"):
+        machine.bus.write(CTRL, 4, 1)
+    assert machine.bus.read(CTRL, 4) == 1
+
+
+def test_a_call_that_a_snapshot_could_not_hold_is_refused():
+    with pytest.raises(TypeError, match="a method of the device"):
+        timer().devices["rig"].after(1, lambda: None)
+
+
+def test_a_model_that_never_lets_time_pass_ends_the_run():
+    class Busy(Timer):
+        def expire(self):
+            self.after(0, self.expire)
+
+    machine = timer(Busy)
+    machine.devices["rig"].expire()
+    with pytest.raises(RunEnded, match="keeps calling expire"):
+        machine.clock.advance(1)
+
+
+def everything(machine):
+    cached = machine.memory.peek(RAM, 8, cached=True)
+    return (
+        machine.clock.now,
+        machine.irq,
+        cached,
+        machine.memory.peek(RAM, 8),
+        machine.bus.peek(BASE, 16),
+        rules(machine),
+    )
+
+
+def test_any_snapshot_can_be_restored_any_number_of_times():
+    machine = running_timer()
+    seen = []
+    for step in (
+        lambda: machine.memory.write(RAM, b"12345678", cached=True),
+        lambda: machine.clock.advance(1 * MS),
+        lambda: machine.bus.write(CTRL, 4, 2),
+        lambda: None,
+    ):
+        seen.append((machine.snapshot(), everything(machine), machine.random("chance")))
+        step()
+    assert len({repr(state) for _, state, _ in seen}) == 4
+    for index in (0, 2, 2, 3, 1, 0):
+        snapshot, state, chance = seen[index]
+        machine.restore(snapshot)
+        assert (everything(machine), machine.random("chance")) == (state, chance)
+        machine.memory.load(RAM, b"scribble")
+    machine.clock.advance(1 * MS)
+    assert machine.devices["rig"].state.expiries == [1200]
+
+
+def test_identical_reads_fold_and_the_trace_is_bounded_unless_streamed():
+    machine = timer()
+    streamed = []
+    machine.trace.stream_to(streamed.extend)
+    for value in range(20_000):
+        machine.bus.write(LOAD, 4, value)
+        machine.bus.read(LOAD, 4)
+        machine.bus.read(LOAD, 4)
+    machine.trace.flush()
+    assert [(record.value, record.count) for record in streamed] == [(v, n) for v in range(20_000) for n in (1, 2)]
+    assert machine.trace.recent(10**6) == streamed[-16384:]
+    assert streamed[1] == Access(200, False, LOAD, 4, 0, 0, 2, 300, False)
+
+
+def test_a_long_timeout_takes_about_a_thousand_clock_reads_and_never_passes_an_event():
+    machine = running_timer(period=1 * SECOND)
+    times = [0]
+    while times[-1] < 10 * SECOND:
+        times.append(machine.clock.read(1 * US))
+    assert 1000 < len(times) < 1500
+    assert 1 * SECOND + 200 in times
+
+
+@pytest.mark.parametrize("between", [lambda m: m.bus.write(LOAD, 4, 1), lambda m: m.clock.advance(50 * US)])
+def test_a_loop_that_does_work_is_not_hurried(between):
+    machine = timer()
+    for _ in range(2000):
+        between(machine)
+        before = machine.clock.now
+        assert machine.clock.read(1 * US) == before + 1 * US

@@ -1,0 +1,42 @@
+"""The manual is true: generated pages are current, and its examples run."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from docs import generate
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", generate.PAGES)
+def test_a_generated_page_is_current(page):
+    assert (generate.FOLDER / page).read_text() == generate.render(page), "run `make docs`"
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    linked = {
+        page: {(page.parent / link).resolve() for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())}
+        for page in PAGES
+    }
+    assert [path for paths in linked.values() for path in paths if not path.exists()] == []
+    assert linked[PAGES[0]] >= set(PAGES[1:])
+
+
+def test_the_example_tests_pass(pytester):
+    source = "\n".join(blocks("docs/testing-a-driver.md", "python") + blocks("README.md", "python"))
+    pytester.makepyfile(test_examples=source)
+    outcomes = pytester.runpytest_subprocess("-p", "no:hypothesispytest").parseoutcomes()
+    assert list(outcomes) == ["passed"] and outcomes["passed"] >= source.count("def test_")
+
+
+def test_the_example_sequence_runs_clean(cli, sequence):
+    (text,) = blocks("docs/file-formats.md", "seq")
+    finished = cli("run", sequence(text), "--strict")
+    assert finished.status == 0 and "1 job" in finished.stderr
