@@ -51,7 +51,7 @@ def parse_int(text: str) -> int:
 
 
 def parse_size(text: str) -> int:
-    """Return the bytes in a size such as ``64MiB`` or ``0x1000``. K, M and G are powers of two, as in linker scripts."""
+    """Return the bytes in a size such as ``64MiB`` or ``0x1000``. K, M and G are powers of two, as for a linker."""
     match = re.fullmatch(r"(0x[0-9a-f_]+|[0-9_]+)\s*([a-z]*)", text.strip().casefold())
     if not match or match[2] not in _SIZE_UNITS:
         raise InputError(f"{text!r} is not a size: write a number of bytes, or one with KiB, MiB or GiB")

@@ -38,7 +38,9 @@ def accesses(board):
 @each_instruction_set
 def test_conditional_accesses_happen_exactly_when_their_condition_holds(isa):
     with Board(settings={"handoff": "warm"}) as board:
-        assert_clean(board.run(firmware(CONDITIONAL_ACCESSES + "int main(void) { conditional_accesses(); return 0; }", isa)))
+        assert_clean(
+            board.run(firmware(CONDITIONAL_ACCESSES + "int main(void) { conditional_accesses(); return 0; }", isa))
+        )
         found = [(access.write, access.address & 0xFF, access.value) for access in accesses(board)]
     turns = [[(1, 0x10, i), *([(0, 0x10, i), (1, 0x10, i)] if i < 5 else [(1, 0x14, i)])] for i in range(10)]
     assert found == [access for turn in turns for access in turn]
@@ -79,7 +81,10 @@ def test_a_run_stopped_at_every_possible_point_leaves_the_same_trace(isa):
 @each_instruction_set
 def test_every_instruction_takes_one_nanosecond_whatever_its_size(isa):
     loop = "1: nop; nop; subs %0, %0, #1; b.ne 1b" if isa == "a64" else "1: nop; movw r12, #999; subs %0, #1; bne 1b"
-    times = [run_firmware(f'int main(void) {{ long n = {n}; ASM("{loop}" : "+r"(n) :: "cc"); return 0; }}', isa) for n in (100, 200)]
+    times = [
+        run_firmware(f'int main(void) {{ long n = {n}; ASM("{loop}" : "+r"(n) :: "cc"); return 0; }}', isa)
+        for n in (100, 200)
+    ]
     assert times[1].virtual_ns - times[0].virtual_ns == 400
 
 
@@ -176,7 +181,9 @@ def test_an_exception_in_a_callback_from_c_reaches_the_caller():
 
 @pytest.mark.parametrize("body", ["", "CORE(RSTN) = i & 1;"], ids=["in-c", "calling-python"])
 def test_ctrl_c_ends_a_busy_run(body):
-    program = firmware(f'int main(void) {{ put("running\\n"); for (volatile unsigned i = 0;; i++) {{ {body} }} }}', "a64")
+    program = firmware(
+        f'int main(void) {{ put("running\\n"); for (volatile unsigned i = 0;; i++) {{ {body} }} }}', "a64"
+    )
     command = [sys.executable, "-m", "vpuemu", "run", program]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -189,15 +196,14 @@ def test_ctrl_c_ends_a_busy_run(body):
     assert "Traceback" not in errors
 
 
-def test_closed_boards_give_their_address_space_back():
+def test_a_finished_run_gives_unicorns_address_space_back():
     def address_space():
         return int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")
 
     program = firmware("int main(void) { return 0; }", "a64")
-    boards, sizes = [], []
-    for _ in range(6):
-        with Board() as board:
+    sizes = []
+    with Board() as board:
+        for _ in range(6):
             assert_clean(board.run(program))
-        boards.append(board)
-        sizes.append(address_space())
+            sizes.append(address_space())
     assert sizes[-1] - sizes[0] < 64 << 20

@@ -39,7 +39,9 @@ def cases(aarch64, arm):
     ),
 )
 def test_an_access_of_the_wrong_width_is_one_finding_and_has_no_effect(isa, instruction):
-    source = with_address(instruction).replace("return 0", "return DMA(DMA_SRC) != IN_PHYS || DMA(DMA_DST) != MODEL_PHYS")
+    source = with_address(instruction).replace(
+        "return 0", "return DMA(DMA_SRC) != IN_PHYS || DMA(DMA_DST) != MODEL_PHYS"
+    )
     result = run_firmware(source, isa)
     assert only_finding(result, "access-width", source).count == 1
     assert result.exit_code == 0
@@ -57,7 +59,9 @@ def test_word_stores_of_any_kind_are_legal(isa, instructions):
     assert_clean(run_firmware(source, isa))
 
 
-@pytest.mark.parametrize(("isa", "instruction"), cases(["str w1, [x0]", "ldr w1, [x0]"], ["str r1, [r0]", "ldr r1, [r0]"]))
+@pytest.mark.parametrize(
+    ("isa", "instruction"), cases(["str w1, [x0]", "ldr w1, [x0]"], ["str r1, [r0]", "ldr r1, [r0]"])
+)
 def test_an_unaligned_register_access_faults_and_one_to_ram_does_not(isa, instruction):
     source = with_address(instruction, "0xff671012")
     result = run_firmware(source, isa)
@@ -78,7 +82,11 @@ def test_an_unaligned_register_access_faults_and_one_to_ram_does_not(isa, instru
         ("(void)WORD(0x7c000000);", "unmapped-access", "error"),
         ("START_JOB(); (void)WORD(OUT_PHYS);", "read-before-done", "error"),
         ("while (!(INT(INT_STATUS) & ST_DONE)) {}", "poll-never-completes", "error"),
-        ("while (!(INT(INT_STATUS) & ST_DONE)) for (volatile int i = 0; i < 999; i++) {}", "poll-never-completes", "error"),
+        (
+            "while (!(INT(INT_STATUS) & ST_DONE)) for (volatile int i = 0; i < 999; i++) {}",
+            "poll-never-completes",
+            "error",
+        ),
     ],
 )
 def test_a_mistake_is_named_at_its_line(isa, statement, rule, severity):

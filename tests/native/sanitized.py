@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import os
 import sys
 import tempfile
 
@@ -11,6 +12,7 @@ FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Werror",
 
 
 def load():
+    del os.RTLD_DEEPBIND  # capstone would load its library with it, which ASan refuses
     ctypes.CDLL(str(unicorn_folder() / "lib" / "libunicorn.so.2"))
     with tempfile.TemporaryDirectory() as scratch:
         built = make_builder([str(path) for path in sorted(HERE.glob("*.c"))], FLAGS).compile(tmpdir=scratch)

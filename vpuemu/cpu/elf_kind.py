@@ -22,6 +22,8 @@ class _InstructionSet(NamedTuple):
 
 
 _X8 = rb"[\x08\x28\x48\x68\x88\xa8\xc8\xe8]"
+# Any register, and coprocessor 15. With 10 the same bytes are a VMOV.
+_CP15 = rb"[\x0f\x1f\x2f\x3f\x4f\x5f\x6f\x7f\x8f\x9f\xaf\xbf\xcf\xef]"
 _SETS = {
     "aarch64": (
         _InstructionSet(
@@ -29,13 +31,15 @@ _SETS = {
         ),
     ),
     "arm": (
-        _InstructionSet("a", 4, rb"\0\0\0\xef", rb".[\x70-\x7f][\0\xa0\xb0\x9d\x9f][\xe1\xe3\xe5]", rb"\x10.\x0c\xee"),
+        _InstructionSet(
+            "a", 4, rb"\0\0\0\xef", rb".[\x70-\x7f][\0\xa0\xb0\x9d\x9f][\xe1\xe3\xe5]", rb"\x10" + _CP15 + rb"\x0c\xee"
+        ),
         _InstructionSet(
             "t",
             2,
             rb"\0\xdf",
             rb".\x27|[\x07\x0f\x17\x1f\x27\x2f\x37\x67]\x46|[\x40\x4f][\xf0\xf2].\x07",
-            rb"\x0c\xee\x10.",
+            rb"\x0c\xee\x10" + _CP15,
         ),
     ),
 }

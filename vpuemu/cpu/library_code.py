@@ -45,7 +45,8 @@ def plain_name(symbol: str) -> str:
     prefix = _MANGLED_PREFIX.match(symbol)
     if prefix is None:
         return symbol
-    names, at = [], prefix.end()
+    names: list[str] = []
+    at = prefix.end()
     while (part := _MANGLED_PART.match(symbol, at)) and (prefix[1] or not names):
         at = part.end() + int(part[1])
         names.append(symbol[part.end() : at])

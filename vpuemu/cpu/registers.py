@@ -107,9 +107,8 @@ class CpuRegisters:
 
     @property
     def floating_point_on(self) -> bool:
-        if self._wide:
-            return bool(self.system("CPACR_EL1") >> 20 & 1 and (self.status & 0xC or self.system("CPACR_EL1") >> 21 & 1))
-        return bool(self.system("CPACR") >> 20 & 1 and lib.cpu_get(self._c, lib.UC_ARM_REG_FPEXC) >> 30 & 1)
+        """Unicorn heeds FPEXC, but not CPACR."""
+        return self._wide or bool(lib.cpu_get(self._c, lib.UC_ARM_REG_FPEXC) >> 30 & 1)
 
     @property
     def tls(self) -> int:

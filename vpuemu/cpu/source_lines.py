@@ -89,4 +89,5 @@ class SourceLines:
         if b"debug_info\0" not in self._image.data:
             return iter(())
         elf = ELFFile(io.BytesIO(self._image.data))
-        return iter(elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False).iter_CUs())
+        units: Iterator[Any] = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False).iter_CUs()
+        return units

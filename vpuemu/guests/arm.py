@@ -107,10 +107,14 @@ class ArmGuest:
         self.machine.findings.report(rules.UNMAPPED_ACCESS, message, site=self.cpu.site(), because=because)
         return Ending("crash", message=f"fault on a {action}")
 
+    def is_trap(self, stop: Stop) -> bool:
+        """Whether the instruction is one that compilers emit in order to crash, and so no limit of ours."""
+        return stop.kind is StopKind.TRAP or self.cpu.disassemble(self.cpu.last_pc).startswith(("udf", "trap"))
+
     def undefined_ending(self) -> Ending:
         cpu = self.cpu
         name = cpu.disassemble(cpu.last_pc)
-        instruction = f"{cpu.last_opcode:#x} ({name})" if name else f"{cpu.last_opcode:#x}"
+        instruction = f"{cpu.last_opcode:#010x}" + (f" ({name})" if name else "")
         return Ending("unsupported", message=f"the instruction {instruction}{self.place()} is not modelled")
 
     def idle_ending(self) -> Ending:
@@ -128,7 +132,7 @@ class ArmGuest:
 
     def _report_spin(self, spin: Spin) -> bool:
         machine = self.machine
-        if spin.since_read is not None and spin.since_read <= _DIRECTLY_AFTER and self._tests(spin.read_pc):
+        if spin.since_read is not None and spin.since_read <= _DIRECTLY_AFTER and self._tests(spin):
             machine.findings.report(
                 rules.SPIN_WITHOUT_ACCESS,
                 f"{spin.read_register or 'the register'} is read once and tested, and the loop never reads it again",
@@ -147,9 +151,9 @@ class ArmGuest:
             return True
         return False
 
-    def _tests(self, read_pc: int) -> bool:
-        """Whether a conditional branch lies on the short way from the read to the loop."""
-        size = 2 if self.cpu.thumb else 4
+    def _tests(self, spin: Spin) -> bool:
+        """Whether a conditional branch lies in the loop, or on the short way from the read to it."""
+        read_pc, size = spin.read_pc, 2 if self.cpu.thumb else 4
         ahead = (self.cpu.pc - read_pc) // size
-        count = ahead + 1 if 0 <= ahead < _DIRECTLY_AFTER else _DIRECTLY_AFTER
+        count = ahead + spin.instructions if 0 <= ahead < _DIRECTLY_AFTER else _DIRECTLY_AFTER
         return any(_CONDITIONAL_BRANCH.fullmatch(mnemonic) for mnemonic, _ in self.cpu.instructions_at(read_pc, count))

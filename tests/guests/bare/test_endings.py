@@ -14,7 +14,9 @@ HANDLER = 'uintptr_t on_exception(uintptr_t from) {{ put("exception"); {} }}'
 @each_instruction_set
 @pytest.mark.parametrize("line", ["0", "ST_DONE"], ids=["line-low", "line-high"])
 def test_parking_in_wfi_with_the_output_read_is_success(isa, line):
-    source = f"int main(void) {{ bring_up(); INT(INT_ENABLE) = {line}; START_JOB(); AWAIT_JOB(); WORD(OUT_PHYS); {PARK} }}"
+    source = (
+        f"int main(void) {{ bring_up(); INT(INT_ENABLE) = {line}; START_JOB(); AWAIT_JOB(); WORD(OUT_PHYS); {PARK} }}"
+    )
     assert_clean(run_firmware(source, isa))
 
 
@@ -101,7 +103,7 @@ def test_a_compiler_s_trap_is_a_crash(isa, compiler):
     ("isa", "instruction", "name"),
     [
         ("a64", "hvc #0", "hvc"),
-        ("a64", "smc #0", "smc"),
+        ("a64", ".inst 0xd4000003", "smc"),
         ("a64", "mrs x0, s3_0_c15_c9_7", "s3_0_c15_c9_7"),
         ("a64", ".inst 0x03123456", "0x03123456"),
         ("a32", "mcr p7, 0, r0, c1, c2, 3", "mcr"),
@@ -115,9 +117,9 @@ def test_an_unknown_instruction_is_named_and_never_blamed_on_the_firmware(isa, i
     assert "program.c:1" in result.message
 
 
-@each_instruction_set
+@pytest.mark.parametrize("isa", ["a32", "t32"])
 def test_floating_point_with_the_unit_off_is_the_firmware_s_crash(isa):
-    source = 'volatile float x = 2; int main(void) { SET("cpacr_el1", "c1, c0, 2", 0); x = x * x; return 0; }'
+    source = 'volatile float x = 2; int main(void) { ASM("vmsr fpexc, %0" :: "r"(0) : "memory"); x *= x; return 0; }'
     result = run_firmware(source, isa)
     assert (result.outcome, "CPACR" in result.message) == ("crash", True)
 

@@ -73,7 +73,9 @@ def test_aarch64_permissions(table_bits, block_bits, wxn, kernel, user):
     assert (tables.walk(0, user=False).permissions, tables.walk(0, user=True).permissions) == (kernel, user)
 
 
-@pytest.mark.parametrize(("attribute", "cached"), [(0xFF, 1), (0xEE, 1), (0x77, 1), (0xBB, 0), (0x44, 0), (0x4F, 0), (4, 0)])
+@pytest.mark.parametrize(
+    ("attribute", "cached"), [(0xFF, 1), (0xEE, 1), (0x77, 1), (0xBB, 0), (0x44, 0), (0x4F, 0), (4, 0)]
+)
 def test_only_write_back_memory_is_cached(attribute, cached):
     assert long_tables({LOW: AF | 5 << 2 | 1}, 25, attribute << 40).walk(0, user=False).write_back == cached
 

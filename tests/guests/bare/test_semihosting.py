@@ -197,7 +197,9 @@ def test_a_file_is_created_appended_to_and_overwritten(isa, shared):
     assert not (shared / "frame.txt").exists()
 
 
-@pytest.mark.parametrize(("call", "name"), [('SEMIHOST(0x12, (long)"ls", 2)', "SYS_SYSTEM"), ("semihost(0x99, 0)", "0x99")])
+@pytest.mark.parametrize(
+    ("call", "name"), [('SEMIHOST(0x12, (long)"ls", 2)', "SYS_SYSTEM"), ("semihost(0x99, 0)", "0x99")]
+)
 def test_an_operation_that_is_not_modelled_is_named(call, name):
     result = run_firmware(f"int main(void) {{ return {call}; }}", "a64")
     assert (result.exit_status, name in result.message) == (4, True)

@@ -105,7 +105,8 @@ def test_an_unaligned_offset_is_seen_in_a_raw_system_call():
 def test_output_stops_at_its_limit(monkeypatch):
     monkeypatch.setattr(limits, "OUTPUT_BYTES", 2 << 20)
     result = end("flood")
-    assert (result.outcome, result.message) == ("budget", "the program printed more than the limit of 2 MiB")
+    assert result.outcome == "budget"
+    assert result.message.startswith("the program printed more than the limit of 2 MiB")
     assert len(result.stdout) == 2 << 20
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from vpuemu.cpu.arch import AARCH64
 from vpuemu.cpu.pages import EXECUTE, WRITE
 from vpuemu.cpu.stops import Stop, StopKind
 from vpuemu.guests.arm import ArmGuest
@@ -63,14 +62,13 @@ class Exceptions:
         """Only an instruction that is sure to trap on a board is the firmware's doing. Any other is our limit."""
         cpu, place = self._cpu, self._guest.place()
         name = cpu.disassemble(cpu.last_pc)
-        wide = cpu.arch is AARCH64
-        if stop.kind is StopKind.TRAP or name.startswith(("udf", "trap")):
+        if self._guest.is_trap(stop):
             kind = Kind.BREAKPOINT if stop.kind is StopKind.TRAP else Kind.UNDEFINED
             return self._deliver(kind, stop, Fault(f"the firmware executed a trap ({name}){place}", cpu.site()))
-        if not cpu.floating_point_on and _uses_floating_point(cpu.last_opcode, wide=wide, thumb=cpu.thumb):
-            fix = "set CPACR_EL1.FPEN" if wide else "set CPACR's cp10 and cp11, and FPEXC.EN,"
+        if not cpu.floating_point_on and _uses_floating_point(cpu.last_opcode, thumb=cpu.thumb):
+            fix = "set CPACR's cp10 and cp11, and FPEXC.EN,"
             message = f"{name}{place} needs the floating-point unit, which is off; {fix} at start-up"
-            return self._deliver(Kind.FLOATING_POINT_OFF, stop, Fault(message, cpu.site()))
+            return self._deliver(Kind.UNDEFINED, stop, Fault(message, cpu.site()))
         return self._guest.undefined_ending()
 
     def abort(self, stop: Stop) -> Ending | None:
@@ -113,9 +111,6 @@ class Exceptions:
         return None
 
 
-def _uses_floating_point(opcode: int, *, wide: bool, thumb: bool) -> bool:
-    if wide:
-        is_control_register = opcode & 0xFFDFFFC0 == 0xD51B4400
-        return opcode & 0x0C000000 == 0x0C000000 or is_control_register
+def _uses_floating_point(opcode: int, *, thumb: bool) -> bool:
     is_coprocessor_10_or_11 = opcode & 0x0C000E00 == 0x0C000A00
     return is_coprocessor_10_or_11 or opcode >> 24 in ((0xEF, 0xFF, 0xF9) if thumb else (0xF2, 0xF3, 0xF4))

@@ -128,7 +128,8 @@ class Interrupts:
 
     def _find_handler(self) -> int:
         """Step past the assembly at the vector, to the function that the user thinks of as the handler."""
-        cpu, sites = self._cpu, []
+        cpu = self._cpu
+        sites: list[int] = []
         depth = cpu.active_handlers
         while len(sites) < _STUB_INSTRUCTIONS and cpu.run(self._machine.clock.now + 1).kind is StopKind.TIME:
             if cpu.active_handlers < depth:

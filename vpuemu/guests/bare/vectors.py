@@ -29,7 +29,6 @@ class _Vector(NamedTuple):
 class Kind(Enum):
     SVC = _Vector(0x15, 0x08, _SUPERVISOR, None)
     UNDEFINED = _Vector(0x00, 0x04, _UNDEFINED, None)
-    FLOATING_POINT_OFF = _Vector(0x07, 0x04, _UNDEFINED, None)
     BREAKPOINT = _Vector(0x3C, 0x0C, _ABORT, 4)
     PREFETCH_ABORT = _Vector(0x20, 0x0C, _ABORT, 4)
     DATA_ABORT = _Vector(0x24, 0x10, _ABORT, 8)

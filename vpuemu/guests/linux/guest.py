@@ -119,9 +119,9 @@ class LinuxGuest(ArmGuest):
             failed = failed_mapping_near(kernel.process, stop.address)
             hint = explain_fault(self.machine, kernel.process, stop.address, stop.access)
             return self.fault_ending(stop, hint, because=failed.mark if failed else 0)
-        elif stop.kind is StopKind.TRAP:
-            return Ending("crash", message=f"the program executed a trap instruction{self.place()}")
-        elif stop.kind is StopKind.UNDEFINED:
+        elif stop.kind in (StopKind.TRAP, StopKind.UNDEFINED):
+            if self.is_trap(stop):
+                return Ending("crash", message=f"the program executed a trap instruction{self.place()}")
             return self.undefined_ending()
         return None
 

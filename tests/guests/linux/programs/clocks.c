@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define TIME(name, ...) do { long long start = now(CLOCK_MONOTONIC); __VA_ARGS__; \
+#define TIME(name, ...) do { usleep(1); long long start = now(CLOCK_MONOTONIC); __VA_ARGS__; \
     printf("%s %lld\n", name, now(CLOCK_MONOTONIC) - start); } while (0)
 
 static long long now(clockid_t clock)
