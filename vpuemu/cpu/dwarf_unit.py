@@ -13,6 +13,7 @@ from vpuemu.cpu.elf import ElfImage
 _ASSEMBLY = 0x8001
 _NAMED_SCOPES = {"DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type", "DW_TAG_union_type"}
 _MAX_ORIGINS = 8
+_LARGE_UNIT = 32 << 10
 
 
 class Place(NamedTuple):
@@ -45,6 +46,15 @@ class Unit:
         self._paths: dict[int, str | None] = {}
         self._children: dict[int, list[Any]] = {}
         self.ranges = self._ranges(self._top)
+
+    @property
+    def source(self) -> str:
+        return os.path.join(_text(_value(self._top, "comp_dir")), _text(_value(self._top, "name")))
+
+    @property
+    def is_large(self) -> bool:
+        """A whole C library in one unit takes longer to read than a run does."""
+        return bool(self._unit.size > _LARGE_UNIT)
 
     def places(self, address: int) -> list[Place]:
         """The line of an instruction and then each call that was inlined around it. Empty when it has no line."""

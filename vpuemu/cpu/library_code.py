@@ -9,6 +9,7 @@ _LIBRARY_SOURCE = re.compile(
       /usr/include/ | /include/c\+\+/ | /lib(64)?/(gcc|gcc-cross|clang)/
     | /(aarch64|arm\w*)-(\w+-)?(linux-\w+|none-\w+|eabi\w*|elf)/(sys-)?include/
     | /zig(lang|-[^/]*)?/(lib/)?(libc|libcxx|libcxxabi|libunwind|compiler_rt|std|c|include)(/|\.zig$)
+    | /zig(lang|-[^/]*)?/lib/(zigc|compiler_rt)$
     | /(libgcc|libstdc\+\+-v3|compiler-rt|sysdeps|libgloss|newlib/libc)/ | /(glibc|musl|picolibc)-\d[\d.]*/
     | /vpudrv[^/]*$
     """,

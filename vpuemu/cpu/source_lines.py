@@ -31,7 +31,7 @@ class SourceLines:
             Frame(place.file, place.line, place.function, pc, place.file is not None and is_library_source(place.file))
             for place in inlined
         ]
-        symbol = None if outer.function and outer.file else self._image.symbol_at(address & ~1)
+        symbol = None if outer.function and outer.line else self._image.symbol_at(address & ~1)
         function = outer.function or (symbol and plain_name(symbol))
         library = is_library_source(outer.file) if outer.file else self._is_library_without_source(symbol)
         return (*frames, Frame(outer.file, outer.line, function, pc, library))
@@ -52,7 +52,10 @@ class SourceLines:
             self._places[address] = []
             with suppress(Exception):
                 unit = self._unit_at(address)
-                self._places[address] = unit.places(address) if unit else []
+                if unit and is_library_source(unit.source) and unit.is_large:
+                    self._places[address] = [Place(unit.source, None, None)]
+                elif unit:
+                    self._places[address] = unit.places(address)
         return self._places[address]
 
     def _unit_at(self, address: int) -> Unit | None:

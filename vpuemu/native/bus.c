@@ -18,7 +18,6 @@ int machine_set_registers(Machine *m, const Register *registers, uint32_t count,
         return 0;
     m->in->register_count = count;
     m->in->block_count = block_count;
-    m->in->last_found = -1;
     for (uint32_t i = 0; i < count; i++)
         m->states[i].value = registers[i].reset;
     return 1;
@@ -31,7 +30,7 @@ void bus_reset_device(Machine *m, uint32_t device)
             m->states[i] = (RegisterState){ .value = m->registers[i].reset };
 }
 
-int bus_decodes(const Machine *m, uint64_t start, uint64_t end)
+NOT_INLINED int bus_decodes(const Machine *m, uint64_t start, uint64_t end)
 {
     uint32_t low = 0, high = m->in->block_count;
     while (low < high) {
@@ -49,13 +48,14 @@ static int fits(const Register *r, uint64_t address, uint32_t size)
     return r->access_sizes & size && !(size & (size - 1)) && address + size <= r->address + r->size;
 }
 
-/* Registers may share an address, as a read-only and a write-only one do. Prefer the one that suits the access. */
-int32_t bus_find(Machine *m, uint64_t address, uint32_t size, int write)
+static uint32_t *last_found(Machine *m, uint64_t address)
 {
-    int32_t best = m->in->last_found;
-    if (best >= 0 && m->registers[best].address == address)
-        return best;
+    return &m->in->found[(address >> 2 ^ address >> 8) % FOUND_SLOTS];
+}
 
+/* Registers may share an address, as a read-only and a write-only one do. Prefer the one that suits the access. */
+static NOT_INLINED int32_t search(Machine *m, uint64_t address, uint32_t size, int write)
+{
     uint32_t low = 0, high = m->in->register_count;
     while (low < high) {
         uint32_t middle = (low + high) / 2;
@@ -65,7 +65,7 @@ int32_t bus_find(Machine *m, uint64_t address, uint32_t size, int write)
             high = middle;
     }
     int best_score = -1, candidates = 0;
-    best = -1;
+    int32_t best = -1;
     while (low-- && address - m->registers[low].address < 8) {
         const Register *r = &m->registers[low];
         if (address - r->address >= r->size)
@@ -77,11 +77,17 @@ int32_t bus_find(Machine *m, uint64_t address, uint32_t size, int write)
         candidates++;
     }
     if (candidates == 1 && m->registers[best].address == address)
-        m->in->last_found = best;
+        *last_found(m, address) = (uint32_t)best + 1;
     return best;
 }
 
-static void refuse(Machine *m, int reason)
+int32_t bus_find(Machine *m, uint64_t address, uint32_t size, int write)
+{
+    uint32_t found = *last_found(m, address);
+    return found && m->registers[found - 1].address == address ? (int32_t)found - 1 : search(m, address, size, write);
+}
+
+static NOT_INLINED void refuse(Machine *m, int reason)
 {
     notify(m, NOTICE_BAD_ACCESS, (uint64_t)reason, 0);
     trace_access(m, m->access.value, 1);
@@ -132,10 +138,14 @@ static int is_ram(const Machine *m, uint64_t address, uint32_t size)
 uint64_t bus_read(Machine *m, uint64_t address, uint32_t size, uint32_t site)
 {
     uint64_t value = 0;
-    if (is_ram(m, address, size)) {
-        memory_read(m, address, (uint8_t *)&value, size, 0, site);
-        return value;
-    }
+    if (!is_ram(m, address, size))
+        return bus_read_register(m, address, size, site);
+    memory_read(m, address, (uint8_t *)&value, size, 0, site);
+    return value;
+}
+
+uint64_t bus_read_register(Machine *m, uint64_t address, uint32_t size, uint32_t site)
+{
     m->counters.reads++;
     const Register *r = begin(m, address, size, 0, site, 0);
     if (!r)
@@ -144,7 +154,7 @@ uint64_t bus_read(Machine *m, uint64_t address, uint32_t size, uint32_t site)
     RegisterState *state = &m->states[m->access.index];
     uint32_t shift = (uint32_t)(address - r->address) * 8;
     uint64_t lanes = m->access.lanes <<= shift;
-    value = state->value & r->readable;
+    uint64_t value = state->value & r->readable;
     if (unlikely(r->calls & CALLS_ON_READ || m->screens[r->device] & SCREENS_READS)) {
         m->access.value = m->access.previous = value;
         value = notify(m, NOTICE_READ, 0, 0);
@@ -192,11 +202,15 @@ static void check_written_bits(Machine *m, const Register *r, const RegisterStat
 
 void bus_write(Machine *m, uint64_t address, uint32_t size, uint64_t value, uint32_t site)
 {
-    value &= low_bytes(size);
-    if (is_ram(m, address, size)) {
+    if (is_ram(m, address, size))
         memory_write(m, address, (const uint8_t *)&value, size, 0, site);
-        return;
-    }
+    else
+        bus_write_register(m, address, size, value, site);
+}
+
+void bus_write_register(Machine *m, uint64_t address, uint32_t size, uint64_t value, uint32_t site)
+{
+    value &= low_bytes(size);
     m->counters.writes++;
     m->progress = 1;
     const Register *r = begin(m, address, size, value, site, 1);

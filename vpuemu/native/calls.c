@@ -75,7 +75,7 @@ int calls_leave_handler(Cpu *cpu)
     return 1;
 }
 
-static __attribute__((noinline)) void change_function(Cpu *cpu, uint64_t pc, int branch, uint64_t return_pc)
+static NOT_INLINED void change_function(Cpu *cpu, uint64_t pc, int branch, uint64_t return_pc)
 {
     CpuInternals *in = cpu->in;
     in->cached_site = 0;
@@ -111,6 +111,13 @@ void calls_branched(Cpu *cpu, uint64_t pc)
         change_function(cpu, pc, pc == next ? INDIRECT : branch, next);
 }
 
+/* Whether a plain branch has gone where the last one went, as a loop's does. Then there is nothing to note. */
+int calls_repeat_branch(const Cpu *cpu, uint64_t pc)
+{
+    const CpuInternals *in = cpu->in;
+    return pc == in->last_target && in->is_64bit && classify(A64, cpu->last_opcode, 4) == DIRECT;
+}
+
 /* A handler may run on another stack, so nothing unwinds past its entry. */
 void cpu_enter_handler(Cpu *cpu, uint64_t interrupted_pc)
 {
@@ -126,7 +133,7 @@ uint32_t cpu_active_handlers(Cpu *cpu)
     return count;
 }
 
-uint32_t cpu_caller_site(Cpu *cpu)
+NOT_INLINED uint32_t cpu_caller_site(Cpu *cpu)
 {
     CpuInternals *in = cpu->in;
     uint32_t known = in->depth;

@@ -193,7 +193,7 @@ static inline __attribute__((always_inline)) void begin(Cpu *cpu, uint64_t pc, u
         decode_system(cpu);
 }
 
-void cpu_begin_held(Cpu *cpu)
+NOT_INLINED void cpu_begin_held(Cpu *cpu)
 {
     CpuInternals *in = cpu->in;
     uint32_t size = in->held_size;
@@ -233,7 +233,8 @@ static int reason_to_stop(Cpu *cpu, uint64_t pc)
     int pending = cpu->takes_interrupts && (m->irq || m->counters.now >= cpu->timer_at);
     if (pending && !(status(cpu) & STATUS_IRQ_MASKED))
         return STOP_INTERRUPT;
-    m->attention_at = pending ? 0 : MIN(MIN(m->next_event, cpu->until), cpu->timer_at);
+    uint64_t slice_ends_by = m->counters.now + (cpu->slice_end - cpu->instructions) * m->instruction_ns;
+    m->attention_at = pending ? 0 : MIN(MIN(m->next_event, cpu->until), MIN(cpu->timer_at, slice_ends_by));
 
     if (pc != in->passing_break && is_break(in, pc))
         return STOP_BREAK;
@@ -243,7 +244,7 @@ static int reason_to_stop(Cpu *cpu, uint64_t pc)
     return STOP_NONE;
 }
 
-static __attribute__((noinline)) void attend(Cpu *cpu, uint64_t pc, uint32_t size)
+static NOT_INLINED void attend(Cpu *cpu, uint64_t pc, uint32_t size)
 {
     CpuInternals *in = cpu->in;
     if (in->held_size)
@@ -261,17 +262,25 @@ static __attribute__((noinline)) void attend(Cpu *cpu, uint64_t pc, uint32_t siz
     uc_emu_stop(in->uc);
 }
 
+static NOT_INLINED void begin_elsewhere(Cpu *cpu, uint64_t pc, uint32_t size)
+{
+    if (pc != cpu->in->expected_pc)
+        calls_branched(cpu, pc);
+    begin(cpu, pc, size, cpu->in->is_64bit);
+}
+
+/* Every call is the last thing done, so that the usual path needs no stack frame. */
 static inline __attribute__((always_inline)) void on_instruction(Cpu *cpu, uint64_t pc, uint32_t size, int is_64bit)
 {
     CpuInternals *in = cpu->in;
-    if (unlikely(in->m->counters.now >= in->m->attention_at || cpu->instructions >= cpu->slice_end ||
-                 *break_filter(in, pc))) {
+    if (unlikely(in->m->counters.now >= in->m->attention_at || *break_filter(in, pc)))
         attend(cpu, pc, size);
-        return;
-    }
-    if (pc != in->expected_pc)
-        calls_branched(cpu, pc);
-    begin(cpu, pc, size, is_64bit);
+    else if (unlikely(PAGE_START(pc) != in->code_page))
+        begin_elsewhere(cpu, pc, size);
+    else if (pc == in->expected_pc || calls_repeat_branch(cpu, pc))
+        begin(cpu, pc, size, is_64bit);
+    else
+        begin_elsewhere(cpu, pc, size);
 }
 
 static void on_a64_instruction(uc_engine *uc, uint64_t pc, uint32_t size, void *cpu)

@@ -65,7 +65,7 @@ typedef struct CpuInternals {
     Call calls[MAX_DEPTH];
 
     /* Unicorn hands over one access in pieces of at most four bytes. */
-    uint64_t access_instruction, access_address, access_value;
+    uint64_t access_instruction, access_address, access_value, shape_of;
     Shape shape;
     uint32_t access_done;
 
@@ -90,6 +90,7 @@ void cpu_refilter(Cpu *cpu);
 
 /* calls.c */
 void calls_branched(Cpu *cpu, uint64_t pc);
+int calls_repeat_branch(const Cpu *cpu, uint64_t pc);
 int calls_leave_handler(Cpu *cpu);
 
 /* decode.c */

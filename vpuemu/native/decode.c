@@ -76,7 +76,7 @@ static Shape t32_shape(uint32_t op)
     return op >> 25 == 0x74 && (BIT(op, 24) || BIT(op, 21)) ? ONE(8) : UNKNOWN;
 }
 
-Shape decode_shape(int set, uint32_t opcode)
+NOT_INLINED Shape decode_shape(int set, uint32_t opcode)
 {
     return set == A64 ? a64_shape(opcode) : set == A32 ? a32_shape(opcode) : t32_shape(opcode);
 }
@@ -161,7 +161,7 @@ static void a32_system(Cpu *cpu, uint32_t op)
         maintain(cpu, crm, op2, BITS(op, 15, 12));
 }
 
-void decode_system(Cpu *cpu)
+NOT_INLINED void decode_system(Cpu *cpu)
 {
     if (cpu->in->is_64bit)
         a64_system(cpu, cpu->last_opcode);

@@ -10,9 +10,12 @@
 #include "api.h"
 
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define INLINES_ALL __attribute__((flatten))
+#define NOT_INLINED __attribute__((noinline))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define NEVER UINT64_MAX
+#define FOUND_SLOTS 256
 #define PAGE_BITS 12
 #define PAGE_BYTES ((uint64_t)1 << PAGE_BITS)
 #define PAGE_OFFSET(address) ((address) & (PAGE_BYTES - 1))
@@ -55,7 +58,7 @@ typedef struct MachineInternals {
 
     Range *blocks;
     uint32_t register_count, block_count;
-    int32_t last_found;
+    uint32_t found[FOUND_SLOTS]; /* one more than the index of a register, by a hash of its address */
 
     uint32_t *site_slots;
     uint32_t site_capacity;
@@ -90,6 +93,8 @@ void memory_note_unfenced(Machine *m, uint64_t address, uint32_t size, uint32_t 
 
 /* bus.c */
 int bus_decodes(const Machine *m, uint64_t start, uint64_t end);
+uint64_t bus_read_register(Machine *m, uint64_t address, uint32_t size, uint32_t site);
+void bus_write_register(Machine *m, uint64_t address, uint32_t size, uint64_t value, uint32_t site);
 void bus_refuse_unaligned(Machine *m);
 
 /* trace.c */

@@ -131,7 +131,7 @@ void memory_peek(Machine *m, uint64_t address, uint8_t *out, uint64_t size, int 
                 memcpy(out + (at - offset), copy_at(m, at), step);
 }
 
-void memory_read(Machine *m, uint64_t address, uint8_t *out, uint64_t size, int cached, uint32_t site)
+NOT_INLINED void memory_read(Machine *m, uint64_t address, uint8_t *out, uint64_t size, int cached, uint32_t site)
 {
     if (is_refused(m, address, size, 0, site)) {
         memset(out, 0, size);
@@ -160,7 +160,7 @@ static void store_to_held_copies(Machine *m, uint64_t offset, const uint8_t *dat
                 store(m, copy_at(m, at), data + (at - offset), step);
 }
 
-void memory_write(Machine *m, uint64_t address, const uint8_t *data, uint64_t size, int cached, uint32_t site)
+NOT_INLINED void memory_write(Machine *m, uint64_t address, const uint8_t *data, uint64_t size, int cached, uint32_t site)
 {
     if (is_refused(m, address, size, 1, site))
         return;
@@ -199,7 +199,7 @@ void memory_barrier(Machine *m)
     m->counters.barrier_epoch++;
 }
 
-void memory_note_unfenced(Machine *m, uint64_t address, uint32_t size, uint32_t site)
+NOT_INLINED void memory_note_unfenced(Machine *m, uint64_t address, uint32_t size, uint32_t site)
 {
     EACH_PIECE(at, step, offset_of(m, address), size) {
         Line *line = for_writing(m, line_at(m, at), sizeof *line);

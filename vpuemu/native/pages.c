@@ -42,7 +42,7 @@ static int arena_offset(const Machine *m, uint64_t entry, uint64_t *offset)
     return region || (entry & PAGE_PRIVATE && *offset < m->in->copies_offset);
 }
 
-const uint8_t *pages_code(Cpu *cpu, uint64_t pc)
+NOT_INLINED const uint8_t *pages_code(Cpu *cpu, uint64_t pc)
 {
     static const uint8_t nothing[PAGE_BYTES];
     uint64_t offset, entry = cpu_translate(cpu, pc, PAGE_EXECUTE);
@@ -161,7 +161,11 @@ static int starts_instruction(Cpu *cpu)
     if (in->access_instruction == cpu->instructions)
         return 0;
     in->access_instruction = cpu->instructions;
-    in->shape = decode_shape(in->is_64bit ? A64 : cpu->last_thumb ? T32 : A32, cpu->last_opcode);
+    uint64_t instruction = (uint64_t)(1 + cpu->last_thumb) << 32 | cpu->last_opcode;
+    if (instruction != in->shape_of) {
+        in->shape = decode_shape(in->is_64bit ? A64 : cpu->last_thumb ? T32 : A32, cpu->last_opcode);
+        in->shape_of = instruction;
+    }
     in->access_done = 0;
     return 1;
 }
@@ -182,7 +186,7 @@ static uint64_t read_register(Cpu *cpu, uint64_t address, uint32_t size)
     } else if (!done) {
         cpu->read_site = cpu_site(cpu);
         m->access.continued = !first;
-        in->access_value = bus_read(m, address, whole, cpu->read_site);
+        in->access_value = bus_read_register(m, address, whole, cpu->read_site);
         m->access.continued = 0;
         cpu->read_pc = cpu->last_pc;
         cpu->read_instruction = cpu->instructions;
@@ -205,12 +209,12 @@ static void write_register(Cpu *cpu, uint64_t address, uint32_t size, uint64_t v
     if (done + size < whole)
         return;
     in->m->access.continued = in->access_done > whole;
-    bus_write(in->m, in->access_address, whole, in->access_value, cpu_site(cpu));
+    bus_write_register(in->m, in->access_address, whole, in->access_value, cpu_site(cpu));
     in->m->access.continued = 0;
     cpu->read_instruction = 0;
 }
 
-static uint64_t on_checked_read(uc_engine *uc, uint64_t offset, unsigned size, void *user)
+static INLINES_ALL uint64_t on_checked_read(uc_engine *uc, uint64_t offset, unsigned size, void *user)
 {
     (void)uc;
     Cpu *cpu = user;
@@ -224,7 +228,7 @@ static uint64_t on_checked_read(uc_engine *uc, uint64_t offset, unsigned size, v
     return value;
 }
 
-static void on_checked_write(uc_engine *uc, uint64_t offset, unsigned size, uint64_t value, void *user)
+static INLINES_ALL void on_checked_write(uc_engine *uc, uint64_t offset, unsigned size, uint64_t value, void *user)
 {
     (void)uc;
     Cpu *cpu = user;

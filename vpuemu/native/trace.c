@@ -65,7 +65,7 @@ static int grow_sites(Machine *m)
 }
 
 /* Returns 0, the unknown site, once the table is full. */
-uint32_t site_intern(Machine *m, uint32_t parent, uint64_t key)
+NOT_INLINED uint32_t site_intern(Machine *m, uint32_t parent, uint64_t key)
 {
     int has_room = m->site_count < m->in->site_capacity || grow_sites(m);
     if (!m->site_count)
