@@ -6,7 +6,9 @@ asks for a board.
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
+import os
+from collections.abc import Generator, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -15,19 +17,21 @@ if TYPE_CHECKING:
     from vpuemu.report.checked_board import CheckedBoard
 
 _BOARD = pytest.StashKey["CheckedBoard"]()
+_BOARD_ARGUMENTS = ("name", "settings", "seed", "faults", "model", "input", "allow", "strict")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("vpuemu").addoption(
         "--vpu-seed", type=int, default=0, metavar="N", help="the seed of each vpu_board that does not choose its own"
     )
+    parser.addini("vpuemu_board", "the board of the vpu_board fixture: a name, or a TOML file relative to this file")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "vpu_board(name='vpu', *, settings, seed, faults, model, input, allow, strict): "
-        "the board that the vpu_board fixture gives",
+        "vpu_board(name='vpu', *, settings, seed, faults, model, input, allow, strict, **more_settings): "
+        "the board that the vpu_board fixture gives: a name, or a TOML file relative to the test's file",
     )
 
 
@@ -38,7 +42,7 @@ def vpu_board(request: pytest.FixtureRequest) -> Iterator[CheckedBoard]:
     from vpuemu.report.checked_board import CheckedBoard
 
     try:
-        board = CheckedBoard(**_board_options(request))
+        board = CheckedBoard(**_board_options(request.node, getattr(request, "param", {})))
     except InputError as error:
         raise pytest.fail.Exception(f"vpu_board: {error}", pytrace=False) from None
     request.node.stash[_BOARD] = board
@@ -48,16 +52,34 @@ def vpu_board(request: pytest.FixtureRequest) -> Iterator[CheckedBoard]:
     _fail_on(_complaint(board))  # What other fixtures did as they were torn down.
 
 
-def _board_options(request: pytest.FixtureRequest) -> dict[str, Any]:
-    """The module's markers, then the class's, the test's and an indirect parameter, each overruling the last."""
-    layers = [
-        dict(zip(["name"], marker.args, strict=bool(marker.args)), **marker.kwargs)
-        for marker in reversed(list(request.node.iter_markers("vpu_board")))
-    ]
-    options: dict[str, Any] = {"seed": request.config.getoption("--vpu-seed")}
-    for layer in (*layers, getattr(request, "param", {})):
-        options |= layer | {"settings": {**options.get("settings", {}), **layer.get("settings", {})}}
+def _board_options(node: pytest.Item, parameter: object) -> dict[str, Any]:
+    """The ini file, the markers of module, class and test, and an indirect parameter, each overruling the last."""
+    from vpuemu.errors import InputError
+
+    config = node.config
+    options: dict[str, Any] = {"seed": config.getoption("--vpu-seed"), "settings": {}}
+    if name := config.getini("vpuemu_board"):
+        options["name"] = _locate(name, config.inipath.parent if config.inipath else config.invocation_params.dir)
+    layers = []
+    for marker in reversed(list(node.iter_markers("vpu_board"))):
+        if len(marker.args) > 1:
+            raise InputError("the marker takes one board, and its other arguments by name")
+        layers.append(dict(zip(["name"], marker.args, strict=False)) | dict(marker.kwargs))
+    layers.append(dict(parameter) if isinstance(parameter, Mapping) else {"name": parameter})
+    for layer in layers:
+        options["settings"] |= layer.pop("settings", None) or {}
+        for key, value in layer.items():
+            if key in _BOARD_ARGUMENTS:
+                options[key] = _locate(value, node.path.parent) if key == "name" else value
+            else:
+                options["settings"][key] = value
     return options
+
+
+def _locate(board: Any, folder: Path) -> Any:
+    """Make a board file's path independent of the folder in which pytest was started."""
+    is_file = isinstance(board, os.PathLike) or (isinstance(board, str) and board.strip().casefold().endswith(".toml"))
+    return str(folder / os.fspath(board).strip()) if is_file else board
 
 
 @pytest.hookimpl(wrapper=True)
