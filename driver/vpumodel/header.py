@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from vpumodel.errors import ModelError
 
-__all__ = ["BOX_SIZE", "FORMAT_VERSION", "HEADER_SIZE", "MAGIC", "Header", "pack_model", "read_header"]
+__all__ = ["BOX_SIZE", "FORMAT_VERSION", "HEADER_SIZE", "MAGIC", "Header", "pack_model", "read_header", "sampled_crc"]
 
 MAGIC = 0xCAFEBABE
 FORMAT_VERSION = 1
@@ -67,14 +67,18 @@ def pack_model(
 ) -> bytes:
     """Return a header with its length and all three CRCs right, then ``body``, then ``weights``."""
     length = HEADER_SIZE + len(body) + len(weights)
-    sampled_crc = zlib.crc32(b"".join(weights[at : at + 4] for at in range(0, len(weights), _SAMPLE_STRIDE)))
     model = bytearray(
-        _LAYOUT.pack(MAGIC, 0, height, width, channels, max_boxes, FORMAT_VERSION, length, sampled_crc, 0)
+        _LAYOUT.pack(MAGIC, 0, height, width, channels, max_boxes, FORMAT_VERSION, length, sampled_crc(weights), 0)
     )
     struct.pack_into("<I", model, 4, _self_covering_crc(bytes(model[:_SELF_CHECKED_SIZE])))
     model += body + weights
     struct.pack_into("<I", model, 28, zlib.crc32(model))
     return bytes(model)
+
+
+def sampled_crc(weights: bytes | memoryview) -> int:
+    """The CRC-32 of the first four bytes of each 4 KiB block of the weights."""
+    return zlib.crc32(b"".join(weights[at : at + 4] for at in range(0, len(weights), _SAMPLE_STRIDE)))
 
 
 def _self_covering_crc(start: bytes) -> int:
