@@ -9,6 +9,8 @@ import click
 from vpuemu import Board
 from vpuemu.boards.catalog import BOARDS
 from vpuemu.cli.commands import COMMANDS, group
+from vpuemu.regmap.emit_markdown import emit_markdown
+from vpuemu.regmap.load import load_regmap, shipped_regmap
 from vpuemu.report.explain import describe_board
 
 FOLDER = Path(__file__).parent
@@ -46,11 +48,15 @@ def boards() -> list[str]:
     return paragraphs
 
 
+def registers() -> list[str]:
+    return [emit_markdown(load_regmap(shipped_regmap("vpu.rdl")), level=2).rstrip()]
+
+
 def _verbatim(text: str) -> str:
     return f"```text\n{text}\n```"
 
 
-PAGES = {"boards.md": boards, "command-line.md": commands, "rules.md": rules}
+PAGES = {"boards.md": boards, "command-line.md": commands, "registers.md": registers, "rules.md": rules}
 
 
 def render(page: str) -> str:

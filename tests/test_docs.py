@@ -40,3 +40,14 @@ def test_the_example_sequence_runs_clean(cli, sequence):
     (text,) = blocks("docs/file-formats.md", "seq")
     finished = cli("run", sequence(text), "--strict")
     assert finished.status == 0 and "1 job" in finished.stderr
+
+
+def test_the_tutorial_gets_a_device_under_test_in_under_40_lines(cli, pytester):
+    page = "docs/your-own-hardware.md"
+    texts = [*blocks(page, "systemrdl"), *blocks(page, "python"), *blocks(page, "toml")]
+    for name, text in zip(("timer.rdl", "timer.py", "test_timer.py", "board.toml"), texts, strict=True):
+        Path(name).write_text(text)
+    generate_command, test_command = blocks(page, "sh")[0].splitlines()
+    assert cli(*generate_command.split()[1:]).status == 0
+    assert pytester.runpytest_subprocess(*test_command.split()[1:]).parseoutcomes() == {"passed": 1}
+    assert "".join(texts).count("\n") < 40

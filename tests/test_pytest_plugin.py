@@ -126,3 +126,27 @@ def test_typo(vpu_board):
     result = suite(source, "--vpu-seed=9", "--strict-markers")
     result.assert_outcomes(passed=2, failed=1, errors=1)
     result.stdout.fnmatch_lines(["vpu_board: *did you mean handoff?", "*warning: *reserved-bits*"])
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_coverage_adds_up_a_suite_and_fails_below_a_threshold(pytester, workers):
+    pytester.makepyfile("""
+        from vpudriver import Vpu
+
+        def test_a_job(vpu_board):
+            vpu = Vpu(vpu_board.devmem())
+            vpu.power_up()
+            vpu.infer()
+
+        def test_the_trim(vpu_board):
+            vpu_board.devmem().map(0xff670034, 4).read32(0)
+    """)
+    result = pytester.runpytest_subprocess("-n", workers, "--vpu-cov-fail-under=99")
+    assert (result.ret, result.parseoutcomes()) == (1, {"passed": 2})
+    for row in (
+        r"DMA.SRC_LEN +never +never",
+        r"CORE.FREQ_TRIM +yes +never",
+        r"CORE.TASK_CFG +never +yes +TYPE=JPEG_DECODE TYPE=JPEG_ENCODE$",
+    ):
+        result.stdout.re_match_lines([row])
+    result.stdout.re_match_lines([r"FAIL: register coverage is \d\d\.\d%, under 99%"])

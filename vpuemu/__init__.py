@@ -10,8 +10,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from vpuemu.boards.board import Board
     from vpuemu.boards.result import RunResult
-    from vpuemu.errors import InputError, NotModelled, RunEnded, VpuemuError
+    from vpuemu.errors import DeviceModelError, InputError, NotModelled, RunEnded, VpuemuError
+    from vpuemu.machine.device import Device, Stall, Write, lasting, on_read, on_write
+    from vpuemu.machine.faults import Fault
     from vpuemu.machine.findings import Finding
+    from vpuemu.machine.jobs import Buffer
+    from vpuemu.machine.rules import Rule
+    from vpuemu.machine.settings import Setting
     from vpuemu.report.checked_board import CheckedBoard
     from vpuemu.status import ExitStatus
 
@@ -19,26 +24,48 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Board",
+    "Buffer",
     "CheckedBoard",
+    "Device",
+    "DeviceModelError",
     "ExitStatus",
+    "Fault",
     "Finding",
     "InputError",
     "NotModelled",
+    "Rule",
     "RunEnded",
     "RunResult",
+    "Setting",
+    "Stall",
     "VpuemuError",
+    "Write",
+    "lasting",
+    "on_read",
+    "on_write",
 ]
 
 _HOMES = {
     "Board": "vpuemu.boards.board",
+    "Buffer": "vpuemu.machine.jobs",
     "CheckedBoard": "vpuemu.report.checked_board",
+    "Device": "vpuemu.machine.device",
+    "DeviceModelError": "vpuemu.errors",
     "ExitStatus": "vpuemu.status",
+    "Fault": "vpuemu.machine.faults",
     "Finding": "vpuemu.machine.findings",
     "InputError": "vpuemu.errors",
     "NotModelled": "vpuemu.errors",
+    "Rule": "vpuemu.machine.rules",
     "RunEnded": "vpuemu.errors",
     "RunResult": "vpuemu.boards.result",
+    "Setting": "vpuemu.machine.settings",
+    "Stall": "vpuemu.machine.device",
     "VpuemuError": "vpuemu.errors",
+    "Write": "vpuemu.machine.device",
+    "lasting": "vpuemu.machine.device",
+    "on_read": "vpuemu.machine.device",
+    "on_write": "vpuemu.machine.device",
 }
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for one that this provides.

@@ -17,6 +17,10 @@ class InputError(VpuemuError, ValueError):
     """Bad usage or a bad input file. The message is one line that names the cause."""
 
 
+class DeviceModelError(VpuemuError):
+    """A user's device model is at fault. The message starts with its file and line."""
+
+
 class RunEnded(VpuemuError):
     """The guest cannot go on: it hung, crashed or ran out of time."""
 

@@ -21,8 +21,13 @@ _BOARD_ARGUMENTS = ("name", "settings", "seed", "faults", "model", "input", "all
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("vpuemu").addoption(
+    group = parser.getgroup("vpuemu")
+    group.addoption(
         "--vpu-seed", type=int, default=0, metavar="N", help="the seed of each vpu_board that does not choose its own"
+    )
+    group.addoption("--vpu-cov", action="store_true", help="report the registers, fields and values that no test used")
+    group.addoption(
+        "--vpu-cov-fail-under", type=float, metavar="PERCENT", help="like --vpu-cov, and fail below this coverage"
     )
     parser.addini("vpuemu_board", "the board of the vpu_board fixture: a name, or a TOML file relative to this file")
 
@@ -33,6 +38,13 @@ def pytest_configure(config: pytest.Config) -> None:
         "vpu_board(name='vpu', *, settings, seed, faults, model, input, allow, strict, **more_settings): "
         "the board that the vpu_board fixture gives: a name, or a TOML file relative to the test's file",
     )
+    least = config.getoption("--vpu-cov-fail-under")
+    if least is not None and not 0 <= least <= 100:
+        raise pytest.UsageError("--vpu-cov-fail-under takes a percentage from 0 to 100")
+    if config.getoption("--vpu-cov") or least is not None:
+        from vpuemu.pytest_coverage import CoveragePlugin
+
+        config.pluginmanager.register(CoveragePlugin(least or 0), "vpu-cov")
 
 
 @pytest.fixture
@@ -46,6 +58,8 @@ def vpu_board(request: pytest.FixtureRequest) -> Iterator[CheckedBoard]:
     except InputError as error:
         raise pytest.fail.Exception(f"vpu_board: {error}", pytrace=False) from None
     request.node.stash[_BOARD] = board
+    if coverage := request.config.pluginmanager.get_plugin("vpu-cov"):
+        coverage.watch(board)
     with board:
         yield board
     del request.node.stash[_BOARD]

@@ -28,15 +28,23 @@ def open_input(path: StrPath) -> Iterator[BinaryIO]:
             yield stream
 
 
-def read_input(path: StrPath, *, limit: int) -> bytes:
-    """Read a file that is neither empty nor longer than ``limit`` bytes."""
+def read_input(path: StrPath, *, limit: int, may_be_empty: bool = False) -> bytes:
+    """Read a file of at most ``limit`` bytes."""
     with open_input(path) as stream:
         size = os.fstat(stream.fileno()).st_size
         if size > limit:
             raise InputError(f"{path} is too large: it has {size:,} bytes, and the limit is {limit:,}")
-        if size == 0:
+        if size == 0 and not may_be_empty:
             raise InputError(f"{path} is empty")
         return stream.read()
+
+
+def read_text(path: StrPath, *, limit: int, may_be_empty: bool = False) -> str:
+    """Bytes that are not UTF-8 do no harm in a comment, and anywhere else the parser refuses what they become."""
+    text = read_input(path, limit=limit, may_be_empty=may_be_empty).decode("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8")
+    return text
 
 
 class OutputFile:
@@ -68,6 +76,14 @@ class OutputFile:
         probe = _draft_beside(self.target)
         probe.touch(exist_ok=False)
         probe.unlink()
+
+    def refuse_to_replace(self, *inputs: StrPath | None) -> None:
+        if self.target in [Path(os.path.realpath(path)) for path in inputs if path]:
+            raise InputError(f"cannot write {self.path}: it is also an input")
+
+    def write(self, content: bytes) -> None:
+        with self.open() as stream:
+            stream.write(content)
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:

@@ -96,7 +96,8 @@ def fit_picture(picture: Image, *, width: int, height: int, letterbox: bool = Fa
         across, down = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
     fit = Fit((width - across) // 2, (height - down) // 2, across, down, *picture.size)
     rgb = np.full((height, width, 3), _LETTERBOX_GREY, np.uint8)
-    rgb[fit.top : fit.top + down, fit.left : fit.left + across] = picture.resize((across, down), Resampling.BILINEAR)
+    resized = np.asarray(picture.resize((across, down), Resampling.BILINEAR))
+    rgb[fit.top : fit.top + down, fit.left : fit.left + across] = resized
     return rgb, fit
 
 

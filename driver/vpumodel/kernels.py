@@ -74,10 +74,10 @@ class _Convolution:
         bias = conv.bias - source.zero_point * weights.sum(axis=1, dtype=np.int64)
         largest_sum = (128 * np.abs(weights).sum(axis=1) + np.abs(bias)).max()
         self._type = np.float32 if largest_sum <= _EXACT_IN_FLOAT32 else np.float64
-        self._matrix = (
+        self._matrix: Array = (
             np.column_stack([weights, bias]).astype(self._type).reshape(conv.groups, -1, weights.shape[1] + 1)
         )
-        self._ratio = (conv.multiplier / _ONE).astype(self._type).reshape(conv.groups, -1, 1)
+        self._ratio: Array = (conv.multiplier / _ONE).astype(self._type).reshape(conv.groups, -1, 1)
 
     def __call__(self, x: Array) -> Array:
         conv = self._conv
@@ -109,7 +109,7 @@ class _Convolution:
             some = slice(group, group + batch)
             for top in range(0, height, rows):
                 band = windows[some, ..., top : top + rows, :]
-                columns = np.empty((len(band), terms, band.shape[-2] * width), self._type)
+                columns: Array = np.empty((len(band), terms, band.shape[-2] * width), self._type)
                 columns[:, -1] = 1
                 columns[:, :-1].reshape(band.shape)[...] = band
                 sums = self._matrix[some] @ columns

@@ -66,7 +66,7 @@ def count_operations(model: Model) -> int:
 
 def _window_reads(layer: graph.Layer) -> int:
     if isinstance(layer, graph.Conv):
-        return layer.weights[0].size * layer.groups * math.prod(layer.output.shape[1:])
+        return int(layer.weights[0].size) * layer.groups * math.prod(layer.output.shape[1:])
     return math.prod((*layer.kernel, *layer.output.shape)) if isinstance(layer, graph.Pool) else 0
 
 

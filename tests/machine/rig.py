@@ -1,7 +1,8 @@
 """Small machines made of hand-written maps."""
 
 from vpuemu.machine.device import Device
-from vpuemu.machine.machine import Machine, Placement
+from vpuemu.machine.layout import Placement
+from vpuemu.machine.machine import Machine
 from vpuemu.machine.memory import Region
 from vpuemu.machine.sites import Frame
 from vpuemu.regmap.model import Block, Field, Register, RegisterMap

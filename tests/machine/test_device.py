@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from tests.machine.rig import BASE, RAM, machine_with, register, rules, site
-from vpuemu import InputError, RunEnded
+from vpuemu import DeviceModelError, RunEnded
 from vpuemu.machine.device import Device, lasting, on_read, on_write
 from vpuemu.machine.findings import HARDWARE
 from vpuemu.machine.rules import Rule
@@ -116,7 +116,7 @@ def test_an_exception_in_a_handler_reaches_the_caller_and_the_board_goes_on():
             self.regs.LAOD.value = 1
 
     machine = timer(Typo)
-    with pytest.raises(InputError, match="did you mean LOAD"):
+    with pytest.raises(DeviceModelError, match="did you mean LOAD"):
         machine.bus.write(CTRL, 4, 1)
     assert machine.bus.read(CTRL, 4) == 1
 

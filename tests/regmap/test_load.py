@@ -133,5 +133,5 @@ def test_a_bad_map_gets_one_line(timer, capsys, content, message):
 
 
 def test_a_missing_map_is_named(tmp_path):
-    with pytest.raises(InputError, match=r"absent\.rdl: No such file"):
+    with pytest.raises(InputError, match=r"absent\.rdl: no such file"):
         load_regmap(tmp_path / "absent.rdl")

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from vpuemu.boards.capture import Capture
 from vpuemu.boards.catalog import DEFAULT_BOARD, find_board
-from vpuemu.boards.programs import load_guest
+from vpuemu.boards.programs import load_guest, runs_under_linux
 from vpuemu.boards.result import Policy, RunResult
 from vpuemu.boards.spec import BoardSpec, Payload
 from vpuemu.errors import InputError, RunEnded, unknown_name
 from vpuemu.guests.base import Ending, GuestOptions
 from vpuemu.machine.devmem_file import DevMemFile
-from vpuemu.machine.machine import Machine
+from vpuemu.machine.machine import Machine, print_bytes
 from vpuemu.units import to_nanoseconds
 from vpuemu.userfiles import StrPath
 
 if TYPE_CHECKING:
+    from vpuemu.guests.c_calls.firmware import Firmware
     from vpuemu.guests.devmem import EmulatedDevMem
     from vpuemu.machine.findings import Finding
     from vpuemu.machine.machine import MachineSnapshot
@@ -37,7 +38,7 @@ class Board:
 
     def __init__(
         self,
-        name: str | BoardSpec = DEFAULT_BOARD,
+        name: StrPath | BoardSpec = DEFAULT_BOARD,
         *,
         settings: Mapping[str, object] | None = None,
         seed: int = 0,
@@ -51,6 +52,7 @@ class Board:
             raise InputError(f"the seed {seed} is out of range: use a number from 0 to 2^64 - 1")
         spec = self.spec = name if isinstance(name, BoardSpec) else find_board(name)
         self.seed = seed
+        self._firmware: Firmware | None = None
         self.machine = Machine(
             spec.regions, spec.placements, settings=settings, extra_settings=spec.settings, seed=seed
         )
@@ -76,6 +78,7 @@ class Board:
         self.close()
 
     def close(self) -> None:
+        self._unload("the board was closed")
         self.machine.close()
 
     @property
@@ -92,6 +95,25 @@ class Board:
     def now(self) -> int:
         """Virtual time, in nanoseconds."""
         return self.machine.clock.now
+
+    @property
+    def irq(self) -> bool:
+        """Whether any device's interrupt line is high."""
+        return self.machine.irq
+
+    @contextmanager
+    def device(self, name: str | None = None) -> Iterator[Any]:
+        """Lend a device's model to a ``with`` block, to act as the hardware. A board's only device needs no name."""
+        devices = self.machine.devices
+        if name is None and len(devices) != 1:
+            raise InputError(f"name one of the board's devices: {', '.join(devices)}")
+        device = next(
+            (each for key, each in devices.items() if name is None or key.casefold() == name.casefold()), None
+        )
+        if device is None:
+            raise unknown_name("device", str(name), devices)
+        yield device
+        self.machine.touched(device)
 
     def rule(self, name: str) -> Rule:
         """Find one of the board's rules by its id."""
@@ -127,6 +149,7 @@ class Board:
         return self.machine.snapshot()
 
     def restore(self, snapshot: MachineSnapshot) -> None:
+        self._unload("the board was restored to a snapshot")
         self.machine.restore(snapshot)
 
     def run(
@@ -172,6 +195,7 @@ class Board:
             stdout=output,
             stderr=error_output,
         )
+        self._unload("another program was run")
         earlier, start, jobs = set(self.findings), self.now, self.machine.jobs.succeeded
         ending = self._run_guest(Path(program), options, guest)
         return RunResult(
@@ -187,12 +211,53 @@ class Board:
             policy=self.policy,
         )
 
+    def load(
+        self,
+        program: StrPath,
+        *,
+        until: str | None = "main",
+        guest: str | None = None,
+        sysroot: StrPath | None = None,
+        max_time: int | str = GuestOptions.max_time_ns,
+        max_instructions: int = GuestOptions.max_instructions,
+    ) -> Firmware:
+        """Load an ELF and run its start-up code as far as ``until``, so that a test can call its functions.
+
+        The limits apply to each call. A board holds one program at a time.
+        """
+        from vpuemu.guests.c_calls.firmware import Firmware, read_program
+
+        self._unload("another program was loaded")
+        loaded, output, error_output = read_program(Path(program)), Capture(), Capture()
+        options = GuestOptions(
+            files=self._files,
+            sysroot=None if sysroot is None else _folder("sysroot", sysroot),
+            max_time_ns=to_nanoseconds(max_time),
+            max_instructions=max_instructions,
+            stdout=output,
+            stderr=error_output,
+        )
+        self.machine.console = output.write
+        under_linux = runs_under_linux(loaded[0], guest)
+        self._firmware = Firmware(
+            self.machine, loaded, options, under_linux=under_linux, until=until, output=(output.text, error_output.text)
+        )
+        return self._firmware
+
+    def _unload(self, because: str) -> None:
+        if self._firmware is not None:
+            self._firmware._close(because)
+            self._firmware, self.machine.console = None, print_bytes
+
     def _run_guest(self, program: Path, options: GuestOptions, kind: str | None) -> Ending:
+        self.machine.console = options.stdout.write
         try:
             with closing(load_guest(self.machine, program, options, kind)) as guest:
                 ending = guest.run()
         except RunEnded as ended:  # Loading can meet a limit of the emulator too.
             return Ending(ended.outcome, None, ended.message)
+        finally:
+            self.machine.console = print_bytes
         self.machine.polls.note_abandoned()
         return ending
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vpuemu.errors import unknown_name
@@ -17,7 +19,12 @@ BOARDS = {
 }
 
 
-def find_board(name: str) -> BoardSpec:
+def find_board(name: str | os.PathLike[str]) -> BoardSpec:
+    """``name`` is one of ``BOARDS``, or the path of a board file."""
+    if not isinstance(name, str) or name.casefold().endswith(".toml") or os.sep in name:
+        from vpuemu.boards.board_file import read_board
+
+        return read_board(Path(name))
     module = BOARDS.get(name.strip().casefold())
     if module is None:
         raise unknown_name("board", name, BOARDS)

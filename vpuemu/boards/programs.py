@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vpuemu.errors import InputError, unknown_name
 from vpuemu.guests.base import Guest, GuestOptions
 from vpuemu.machine.machine import Machine
 from vpuemu.userfiles import open_input, read_input
+
+if TYPE_CHECKING:
+    from vpuemu.cpu.elf import ElfImage
 
 _ELF_MAGIC = b"\x7fELF"
 _LONGEST_RAW_IMAGE = 1 << 30
@@ -18,9 +22,18 @@ Loader = Callable[[Machine, Path, GuestOptions, str | None], Guest]
 
 def load_guest(machine: Machine, program: Path, options: GuestOptions, kind: str | None = None) -> Guest:
     """``kind`` is ``linux`` or ``bare``, to overrule what an ELF looks like."""
+    _check_kind(kind)
+    return _choose_loader(program, options, kind)(machine, program, options, kind)
+
+
+def runs_under_linux(image: ElfImage, kind: str | None) -> bool:
+    _check_kind(kind)
+    return image.looks_like_linux if kind is None else kind == "linux"
+
+
+def _check_kind(kind: str | None) -> None:
     if kind not in (None, "linux", "bare"):
         raise unknown_name("guest", str(kind), ("linux", "bare"))
-    return _choose_loader(program, options, kind)(machine, program, options, kind)
 
 
 def _choose_loader(program: Path, options: GuestOptions, kind: str | None) -> Loader:
@@ -47,7 +60,7 @@ def _load_elf(machine: Machine, program: Path, options: GuestOptions, kind: str 
     from vpuemu.cpu.elf import read_elf
 
     image = read_elf(program)
-    if kind == "linux" or (kind is None and image.looks_like_linux):
+    if runs_under_linux(image, kind):
         from vpuemu.guests.linux.guest import LinuxGuest
 
         return LinuxGuest(machine, image, options)

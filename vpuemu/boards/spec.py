@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from vpuemu.errors import InputError
 from vpuemu.machine.files import VirtualFile
-from vpuemu.machine.machine import Machine, Placement
+from vpuemu.machine.layout import Placement
+from vpuemu.machine.machine import Machine
 from vpuemu.machine.memory import Region
 from vpuemu.machine.settings import Setting
 
@@ -38,6 +39,7 @@ class BoardSpec:
     description: str
     regions: tuple[Region, ...]
     placements: tuple[Placement, ...]
+    source: Path | None = None
     settings: tuple[Setting, ...] = ()
     preload: Callable[[Machine, Payload], None] = _preload_nothing
     files: Callable[[Machine, Payload], Mapping[str, VirtualFile]] = _no_files

@@ -7,7 +7,8 @@ from pathlib import Path
 from vpuemu.boards.spec import BoardSpec, Payload
 from vpuemu.devices.vpu.device import VpuDevice
 from vpuemu.errors import InputError
-from vpuemu.machine.machine import Machine, Placement
+from vpuemu.machine.layout import Placement
+from vpuemu.machine.machine import Machine
 from vpuemu.machine.memory import Region
 from vpuemu.userfiles import open_input, read_input
 from vpumodel.builtin import frame_bytes, model_bytes

@@ -14,6 +14,8 @@ COMMANDS = {
     "run": "vpuemu.cli.run",
     "explain": "vpuemu.cli.explain",
     "boards": "vpuemu.cli.boards",
+    "regs": "vpuemu.cli.regs",
+    "init": "vpuemu.cli.init",
 }
 
 

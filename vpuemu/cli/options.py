@@ -61,7 +61,12 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
 
 
 board_name_option = click.option(
-    "--board", "name", metavar="NAME", default=DEFAULT_BOARD, show_default=True, help="See 'vpuemu boards'."
+    "--board",
+    "name",
+    metavar="NAME|FILE",
+    default=DEFAULT_BOARD,
+    show_default=True,
+    help="See 'vpuemu boards', or give a .toml.",
 )
 
 board_options = _all_of(

@@ -10,6 +10,7 @@ from vpuemu.errors import RunEnded
 from vpuemu.machine import rules
 from vpuemu.machine.findings import Context, Findings, Mark
 from vpuemu.machine.memory import Memory
+from vpuemu.machine.model_errors import blame_model
 from vpuemu.machine.register_table import pack_register
 from vpuemu.machine.trace import describe_access
 from vpuemu.native.core import Core, ffi, lib
@@ -100,6 +101,9 @@ class Bus:
             self.in_access = True
             try:
                 return listener(a, b)
+            except Exception as error:
+                blame_model(error, self.context().access)
+                raise
             finally:
                 self.in_access = False
 

@@ -87,6 +87,11 @@ class Clock:
         )
         self._rearm()
 
+    def drop(self, timers: list[Timer]) -> None:
+        if timers:
+            self.timers = sorted(timer for timer in self.timers if timer not in timers)
+            self._rearm()
+
     def advance(self, nanoseconds: int) -> None:
         self.advance_to(self._counters.now + nanoseconds)
 

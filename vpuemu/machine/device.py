@@ -26,6 +26,9 @@ Value = TypeVar("Value")
 
 
 def _attach(kind: str, paths: tuple[str, ...]) -> Callable[[Handler], Handler]:
+    if not paths or not all(isinstance(path, str) for path in paths):
+        raise TypeError(f'name the register or field: @on_{kind}("CTRL.ENABLE")')
+
     def decorate(method: Handler) -> Handler:
         method.__dict__.setdefault("handles", []).extend((kind, path) for path in paths)
         return method
@@ -128,6 +131,9 @@ class Device:
         self.log("fault", name)
         self.on_fault(name, value)
 
+    def _behave(self, number: int, value: int) -> None:
+        self._machine.wiring.behaviours[self._number].drive(number, value)
+
     # Time.
 
     @property
@@ -138,7 +144,7 @@ class Device:
 
     def after(self, delay_ns: int, method: Callable[..., object], *args: Any, lasting: bool = False) -> None:
         """Call one of this device's methods later, with plain data. ``reset`` cancels the call unless ``lasting``."""
-        if getattr(self, method.__name__, None) != method:
+        if getattr(self, getattr(method, "__name__", ""), None) != method:
             raise TypeError(f"after() takes a method of the device, so that a snapshot can hold the call: not {method}")
         machine = self._machine
         machine.clock.schedule(delay_ns, self.name, method.__name__, args, lasting=lasting, site=machine.current_site())
@@ -182,6 +188,7 @@ class Device:
         With ``because`` it is shown as a consequence of that finding. Leave the result on whatever it spoils.
         """
         machine = self._machine
+        machine.rules.setdefault(rule.id, rule)
         site = None if machine.bus.in_access else self.job.site if self.job else machine.timer_site
         return machine.findings.report(
             rule, message, site=site, register=register, because=because, cause=cause, fix=fix
@@ -194,6 +201,10 @@ class Device:
     def log(self, kind: str, text: str) -> None:
         """Put an event in the trace."""
         self._machine.trace.log(self.name, kind, text)
+
+    def print(self, data: bytes) -> None:
+        """Write to the run's standard output, as a serial port does."""
+        self._machine.console(bytes(data))
 
     # Settings and chance.
 

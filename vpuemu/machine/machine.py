@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import copy
 import hashlib
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from vpuemu.errors import InputError
 from vpuemu.machine.bus import Bus
 from vpuemu.machine.clock import Clock, ClockState, Timer
+from vpuemu.machine.declarations import rules_of
 from vpuemu.machine.device import Device
 from vpuemu.machine.faults import Fault, Injection, parse_injection
 from vpuemu.machine.files import VirtualFile
 from vpuemu.machine.findings import Findings, FindingsState, Mark
 from vpuemu.machine.jobs import Jobs, JobsState
-from vpuemu.machine.memory import PRIVATE_SIZE, Memory, Region, Watch, check_overlaps, check_regions
+from vpuemu.machine.layout import Layout, Placement
+from vpuemu.machine.memory import PRIVATE_SIZE, Memory, Region, Watch, check_regions
+from vpuemu.machine.model_errors import blame_model
 from vpuemu.machine.polls import Polls
 from vpuemu.machine.rules import MACHINE_RULES, Rule
 from vpuemu.machine.settings import MACHINE_SETTINGS, Setting, resolve_settings
@@ -25,32 +26,8 @@ from vpuemu.machine.sites import Sites
 from vpuemu.machine.trace import Trace
 from vpuemu.machine.wiring import Wiring
 from vpuemu.native.core import Core, ffi, lib
-from vpuemu.regmap.load import load_regmap
-from vpuemu.regmap.model import RegisterMap
 
 _IMMUTABLE = (int, float, str, bytes, tuple, frozenset, type(None))
-
-
-class Placement(NamedTuple):
-    """A device on a board. Its registers are at ``base`` plus their addresses in the map.
-
-    With a ``name``, their paths start with it, which tells two devices of one kind apart.
-    """
-
-    device: type[Device]
-    regmap: RegisterMap | None = None
-    base: int = 0
-    name: str = ""
-
-    def own_map(self) -> RegisterMap:
-        declared = self.regmap or self.device.regmap
-        if declared is None:
-            return RegisterMap(self.device.__name__, (), ())
-        if isinstance(declared, RegisterMap):
-            return declared
-        model = next(base for base in self.device.__mro__ if "regmap" in vars(base))
-        path = Path(declared)
-        return load_regmap(path if path.is_absolute() else Path(inspect.getfile(model)).parent / path)
 
 
 class MachineSnapshot(NamedTuple):
@@ -67,6 +44,11 @@ class MachineSnapshot(NamedTuple):
     draws: dict[str, int]
     stray_marks: dict[int, Mark]
     refused_read: tuple[int, Mark]
+
+
+def print_bytes(data: bytes) -> None:
+    """Where devices print while no program runs."""
+    print(data.decode("latin-1"), end="")
 
 
 def _copy_state(state: Any) -> Any:
@@ -92,7 +74,7 @@ class Machine:
         self.declared_settings: dict[str, Setting] = {setting.name: setting for setting in declared}
         self.settings = resolve_settings(declared, settings or {})
         self.rules: dict[str, Rule] = {
-            rule.id: rule for rule in (*(rule for model in models for rule in model.rules), *MACHINE_RULES)
+            rule.id: rule for rule in (*(rule for model in models for rule in rules_of(model)), *MACHINE_RULES)
         }
         self.faults: dict[str, Fault] = {fault.name: fault for model in models for fault in model.faults}
         self.seed = seed
@@ -102,6 +84,7 @@ class Machine:
         self.process = 0
         self.describe_pointer: Callable[[int], str | None] = lambda value: None
         self.guest_site: Callable[[], int] = lambda: 0
+        self.console: Callable[[bytes], object] = print_bytes
 
         self.injections: list[Injection] = []
         self.time_queries = 0
@@ -109,12 +92,8 @@ class Machine:
         self._draws: dict[str, int] = {}
 
         check_regions(regions)
-        maps = [placement.own_map() for placement in placements]
-        self.regmap, owners, indices = _merge(placements, maps)
-        check_overlaps(
-            [(f"memory {each.name}", each.base, each.size) for each in regions]
-            + [(each.name, each.address, each.size) for each in self.regmap.blocks]
-        )
+        self.layout = layout = Layout(regions, placements)
+        self.regmap = layout.regmap
         self.core = Core([(region.base, region.size) for region in regions], PRIVATE_SIZE)
         self.core.c.instruction_ns = self.settings["instruction_time"]
         self.core.c.access_ns = self.settings["access_time"]
@@ -123,18 +102,15 @@ class Machine:
         self.sites = Sites(self.core)
         self.findings = Findings(self.sites, lambda: self.bus.context())
         self.memory = Memory(self.core, regions)
-        self.bus: Bus = Bus(self.core, self.memory, self.findings, self.regmap, owners, len(placements))
+        self.bus: Bus = Bus(self.core, self.memory, self.findings, layout.decoded, layout.owners, len(placements))
         self.trace = Trace(self.core, self.bus.register_at)
         self.jobs = Jobs(self.core, self.memory, self.findings, self.trace)
         self.polls = Polls(self)
         self.wiring = Wiring(self)
 
         self.devices: dict[str, Device] = {}
-        for placement, regmap, own_indices in zip(placements, maps, indices, strict=True):
-            name = placement.name or placement.device.name or regmap.name
-            if name in self.devices:
-                raise InputError(f"two devices are called {name}: give each a name of its own")
-            self.devices[name] = self.wiring.add(placement.device, name, regmap, own_indices)
+        for placement, name in zip(placements, layout.names, strict=True):
+            self.devices[name] = self.wiring.add(placement.device, name, placement.behaviours)
         self._numbers = {name: number for number, name in enumerate(self.devices)}
         for device in self.devices.values():
             self.call(device, device.power_on)
@@ -146,7 +122,8 @@ class Machine:
 
     def index_of(self, path: str) -> int:
         """Return the bus's number for a register."""
-        return self.regmap.registers.index(self.regmap.find(path)[0])
+        register = self.regmap.find(path)[0]
+        return int(lib.bus_find(self.core.c, register.address, register.size // 8, False))
 
     def files(self) -> dict[str, VirtualFile]:
         """Return the virtual files of every device."""
@@ -158,7 +135,15 @@ class Machine:
 
     def call(self, device: Device, method: Callable[..., object], *args: Any) -> None:
         """Run a device's code from outside the bus."""
-        method(*args)
+        try:
+            method(*args)
+            self.touched(device)
+        except Exception as error:
+            blame_model(error, method=method)
+            raise
+
+    def touched(self, device: Device) -> None:
+        """Take note that a device may have changed outside the bus."""
         self.core.c.progress = 1
         self.wiring.settle(self._numbers[device.name])
 
@@ -244,29 +229,3 @@ class Machine:
         """Give the board's memory back at once. Findings and the trace can still be read."""
         self.trace.flush()
         lib.machine_release_memory(self.core.c)
-
-
-def _merge(
-    placements: Sequence[Placement], maps: Sequence[RegisterMap]
-) -> tuple[RegisterMap, list[int], list[dict[str, int]]]:
-    """Return one map at absolute addresses, each register's device, and for each device its registers' numbers."""
-    placed, blocks = [], []
-    for number, (placement, regmap) in enumerate(zip(placements, maps, strict=True)):
-        prefix = f"{placement.name}." if placement.name else ""
-        for register in regmap.registers:
-            moved = register
-            if prefix or placement.base:
-                moved = register._replace(path=prefix + register.path, address=placement.base + register.address)
-            placed.append((moved, number, register.path))
-        for block in regmap.blocks:
-            blocks.append(block._replace(name=prefix + block.name, address=placement.base + block.address))
-    for block in blocks:
-        if block.address < 0 or block.address + block.size >= 1 << 64:
-            raise InputError(f"{block.name} at {block.address:#x} is outside the 64-bit address space")
-    placed.sort(key=lambda each: each[0].address)
-    indices: list[dict[str, int]] = [{} for _ in placements]
-    for index, (_, number, path) in enumerate(placed):
-        indices[number][path] = index
-    registers = tuple(register for register, _, _ in placed)
-    merged = RegisterMap("board", registers, tuple(sorted(blocks, key=lambda block: block.address)))
-    return merged, [number for _, number, _ in placed], indices

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 
 from vpuemu.errors import RunEnded
 from vpuemu.machine import rules
-from vpuemu.machine.device import Stall
+from vpuemu.machine.behaviour_advice import advise
+from vpuemu.machine.device import Device, Stall
 from vpuemu.machine.findings import Mark
+from vpuemu.machine.model_errors import blame_model
+from vpuemu.machine.registers import LiveRegister
 from vpuemu.machine.trace import Access
 from vpuemu.native.core import lib
 
@@ -27,7 +30,7 @@ class Polls:
         """Report a poll that no event can end, and return the exception that ends the run."""
         machine = self._machine
         index = machine.index_of(register_path)
-        stall = self._stall(index)
+        stall = self._stall(index, field)
         what = f"{register_path}.{field}" if field else stall.what or register_path
         machine.findings.report(
             rules.POLL_NEVER_COMPLETES,
@@ -39,10 +42,17 @@ class Polls:
         )
         return RunEnded("hang", f"the guest polls {what} for ever")
 
+    def advice(self, register_path: str, field: str | None) -> str:
+        """For a wait that timed out: why it could not have ended, if that is known."""
+        if self._machine.clock.next_event is not None:
+            return ""
+        stall = self._stall(self._machine.index_of(register_path), field)
+        return f" ({stall.why}; {stall.fix})" if stall.fix and not stall.because else ""
+
     def endless_wait(self, site: int) -> RunEnded:
         """Report a wait for an interrupt that no event can raise."""
         machine = self._machine
-        stalls = [stall for device in machine.devices.values() if (stall := device.explain_stall(None))]
+        stalls = [stall for device in machine.devices.values() if (stall := _ask(device, None))]
         stall = stalls[0] if stalls else Stall("no device has anything pending")
         machine.findings.report(
             rules.POLL_NEVER_COMPLETES,
@@ -94,14 +104,28 @@ class Polls:
             what = stall.what or machine.bus.registers[index].path
             machine.findings.note(stall.because, f"polled {what}, which could never change", poll.site, poll.time_ns)
 
-    def _stall(self, index: int) -> Stall:
+    def _stall(self, index: int, field: str | None = None) -> Stall:
         machine = self._machine
         number = machine.bus.owners[index]
         register = machine.wiring.live(index)
-        stall = machine.wiring.devices[number].explain_stall(register)
+        device = machine.wiring.devices[number]
+        stall = _ask(device, register)
+        if stall is None and (driver := machine.wiring.behaviours.get(number)):
+            regmap, seats = machine.layout.maps[number], machine.layout.seats[number]
+            views = [each for each in regmap.registers if seats[each.path].number == index]
+            own = next((view for view in views if any(each.name == field for each in view.fields)), views[0])
+            stall = advise(device, driver, regmap, own, field)
         stall = stall or Stall(f"it holds {register.value:#x}, and no event is pending")
         return stall._replace(because=stall.because or self._lost_write(number))
 
     def _lost_write(self, device: int | None) -> Mark:
         bus = self._machine.bus
         return max((bus.mark_of(index) for index, owner in enumerate(bus.owners) if device in (None, owner)), default=0)
+
+
+def _ask(device: Device, register: LiveRegister | None) -> Stall | None:
+    try:
+        return device.explain_stall(register)
+    except Exception as error:
+        blame_model(error, method=device.explain_stall)
+        raise

@@ -30,16 +30,21 @@ def pack_register(register: Register, device: int) -> bytes:
     for field in register.fields:
         declared |= field.mask
         if field.writable:
+            on_write[field.on_write] |= field.mask & ~writable
             writable |= field.mask
-            on_write[field.on_write] |= field.mask
             write_once |= field.mask * field.write_once
             pulses |= field.mask * field.single_pulse
         if not field.readable:
             readable &= ~field.mask
+    shown = both = 0
     for field in register.fields:
         if field.readable:
-            readable |= field.mask
+            shown |= field.mask
+            both |= field.mask * field.writable
             on_read[field.on_read] |= field.mask
+    readable |= shown
+    # Where a write-only field shares bits with a read-only one, as in a data register, a write must not show.
+    on_write["store"] &= both | ~shown
     masks = (readable, writable, declared, *on_write.values(), on_read["clears"], on_read["sets"], write_once, pulses)
     return _ROW.pack(
         register.address,

@@ -55,7 +55,7 @@ class Trace:
         self._c = core.c
         self._register_at = register_at
         self._events: dict[int, Event] = {}
-        self._sink: Sink | None = None
+        self._sinks: list[Sink] = []
         self._first = 0
         core.listeners[lib.NOTICE_TRACE_FULL] = lambda a, b: self.flush()
 
@@ -68,18 +68,27 @@ class Trace:
         end = self._c.record_count
         return self._records(max(self._first, end - min(count, lib.TRACE_CAPACITY)), end)
 
-    def stream_to(self, sink: Sink | None) -> None:
-        """Hand every record, from the oldest still kept, to ``sink`` in batches. None stops that."""
-        self.flush()
-        self._sink = sink
-        self._c.streams_trace = sink is not None
-        self._c.records_drained = max(self._first, self._c.record_count - lib.TRACE_CAPACITY)
+    def stream_to(self, sink: Sink) -> None:
+        """Hand every record, from the oldest still kept, to ``sink`` in batches."""
+        if self._sinks:
+            self.flush()
+            sink(self.recent(lib.TRACE_CAPACITY))
+        else:
+            self._c.records_drained = max(self._first, self._c.record_count - lib.TRACE_CAPACITY)
+        self._sinks.append(sink)
+        self._c.streams_trace = True
+
+    def stop_streaming_to(self, sink: Sink) -> None:
+        self._sinks.remove(sink)
+        self._c.streams_trace = bool(self._sinks)
 
     def flush(self) -> None:
-        if self._sink:
+        if self._sinks:
             start, end = self._c.records_drained, self._c.record_count
             self._c.records_drained = self._c.fold_from = end
-            self._sink(self._records(start, end))
+            records = self._records(start, end)
+            for sink in self._sinks:
+                sink(records)
 
     def restart(self) -> None:
         """Forget what is kept, because time has been turned back."""

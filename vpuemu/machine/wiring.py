@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from vpuemu.errors import InputError
+from vpuemu.machine.behaviour_driver import BehaviourDriver
+from vpuemu.machine.behaviours import Behaviour
+from vpuemu.machine.declarations import handlers_of
 from vpuemu.machine.device import Device, Write
-from vpuemu.machine.registers import LiveRegister, Registers
+from vpuemu.machine.model_errors import at_definition, blame_model
+from vpuemu.machine.registers import LiveRegister, Registers, Seat
 from vpuemu.native.core import lib
-from vpuemu.regmap.model import RegisterMap
 
 if TYPE_CHECKING:
     from vpuemu.machine.machine import Machine
@@ -20,14 +25,6 @@ class _Handler(NamedTuple):
     mask: int
 
 
-def _declared_handlers(model: type[Device]) -> tuple[tuple[str, str, str], ...]:
-    """Return (method, kind, path) in order of definition, base classes first. An override keeps its base's paths."""
-    found: dict[str, list[tuple[str, str]]] = {}
-    for base in reversed(model.__mro__):
-        found |= {name: member.handles for name, member in vars(base).items() if hasattr(member, "handles")}
-    return tuple((name, kind, path) for name, handles in found.items() for kind, path in handles)
-
-
 class Wiring:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
@@ -35,6 +32,7 @@ class Wiring:
         self._bus = machine.bus
         self.devices: list[Device] = []
         self.lines: list[bool] = []
+        self.behaviours: dict[int, BehaviourDriver] = {}
         self._handlers: dict[str, dict[int, list[_Handler]]] = {"read": {}, "write": {}}
         self._live: dict[int, LiveRegister] = {}
         # The registers that models have read, and those that an interrupt line or a screen was computed from.
@@ -44,22 +42,39 @@ class Wiring:
         self._bus.listen(lib.NOTICE_SCREEN, self._on_screen)
         self._bus.listen(lib.NOTICE_CHANGED, self._on_changed)
 
-    def add(self, model: type[Device], name: str, regmap: RegisterMap, indices: Mapping[str, int]) -> Device:
-        """``indices`` has the bus's number for each path of the device's own map."""
-        device = model(self._machine, name, len(self.devices), Registers(self._bus, indices, self._reads))
+    def add(self, model: type[Device], name: str, behaviours: Sequence[Behaviour] | None) -> Device:
+        handlers, number = handlers_of(model), len(self.devices)
+        registers = Registers(self._bus, self._machine.layout.seats[number], self._reads)
+        try:
+            device = model(self._machine, name, number, registers)
+        except Exception as error:
+            blame_model(error, "set-up, which belongs in power_on", model.__init__)
+            raise
         self.devices.append(device)
         self.lines.append(False)
-        for method, kind, path in _declared_handlers(model):
-            register, field = regmap.find(path)
-            index = indices[register.path]
-            lsb, mask = (field.lsb, field.mask) if field else (0, (1 << register.size) - 1)
-            self._handlers[kind].setdefault(index, []).append(_Handler(getattr(device, method), lsb, mask))
-            self._c.registers[index].calls |= lib.CALLS_ON_READ if kind == "read" else lib.CALLS_ON_CHANGE
+        for method, kind, path in handlers:
+            try:
+                self._connect(number, kind, path, getattr(device, method))
+            except InputError as error:
+                raise at_definition(getattr(model, method), error) from None
+        if behaviours is not None:
+            driver = self.behaviours[number] = BehaviourDriver(device, self._machine.clock, behaviours)
+            for position, behaviour in enumerate(behaviours):
+                if behaviour.kind == "on-write":
+                    self._connect(number, "write", str(behaviour.sources[0]), partial(driver.on_write, position))
         return device
+
+    def _connect(self, number: int, kind: str, path: str, method: Callable[..., Any]) -> None:
+        layout = self._machine.layout
+        register, field = layout.maps[number].find(path)
+        index, shift, _ = layout.seats[number][register.path]
+        lsb, mask = (field.lsb, field.mask) if field else (0, (1 << register.size) - 1)
+        self._handlers[kind].setdefault(index, []).append(_Handler(method, lsb + shift, mask << shift))
+        self._c.registers[index].calls |= lib.CALLS_ON_READ if kind == "read" else lib.CALLS_ON_CHANGE
 
     def live(self, index: int) -> LiveRegister:
         if index not in self._live:
-            self._live[index] = LiveRegister(self._bus, index, self._reads)
+            self._live[index] = LiveRegister(self._bus, Seat(index, 0, self._bus.registers[index]), self._reads)
         return self._live[index]
 
     def settle(self, number: int, *, quietly: bool = False) -> None:
@@ -67,6 +82,8 @@ class Wiring:
         device = self.devices[number]
         self._reads.clear()
         line = bool(device.interrupt_line())
+        if number in self.behaviours:
+            line |= self.behaviours[number].settle()
         self._c.screens[number] = (lib.SCREENS_READS if device.screens_reads() else 0) | (
             lib.SCREENS_WRITES if device.screens_writes() else 0
         )
@@ -111,6 +128,8 @@ class Wiring:
         replaced, replacement = 0, 0
         for handler in self._handlers["read"].get(index, ()):
             if handler.mask & lanes and (result := handler.method()) is not None:
+                if not isinstance(result, int):
+                    raise at_definition(handler.method, f"a read handler returns an int or None, not {result!r}")
                 replaced |= handler.mask
                 replacement = replacement & ~handler.mask | result << handler.lsb & handler.mask
         value: int = self._bus.states[index].value & self._c.registers[index].readable & ~replaced | replacement

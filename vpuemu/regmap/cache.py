@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vpuemu.regmap.model import Block, EnumValue, Field, Register, RegisterMap
+from vpuemu.regmap.model import Block, EnumValue, Field, Register, RegisterMap, Unmodelled
 
 
 class Entry(NamedTuple):
@@ -26,14 +26,25 @@ def read(key: str) -> Entry | None:
         return None
     if checksum != _checksum(payload):
         return None
-    name, registers, blocks, description, included = json.loads(payload)
-    regmap = RegisterMap(name, tuple(map(_register, registers)), tuple(Block(*row) for row in blocks), description)
+    name, layouts, rows, blocks, description, buffers, unmodelled, included = json.loads(payload)
+    fields = [tuple(map(_field, layout)) for layout in layouts]
+    regmap = RegisterMap(
+        name,
+        tuple(Register._make((*row[:4], fields[row[4]], tuple(row[5]), *row[6:])) for row in rows),
+        tuple(Block(*row) for row in blocks),
+        description,
+        tuple(Block(*row) for row in buffers),
+        tuple(Unmodelled(*row) for row in unmodelled),
+    )
     return Entry(regmap, included)
 
 
 def write(key: str, entry: Entry) -> None:
     regmap = entry.regmap
-    payload = json.dumps([regmap.name, regmap.registers, regmap.blocks, regmap.description, entry.included]).encode()
+    layouts: dict[tuple[Field, ...], int] = {}  # Many registers have the same fields.
+    rows = [(*each[:4], layouts.setdefault(each.fields, len(layouts)), *each[5:]) for each in regmap.registers]
+    rest = (regmap.blocks, regmap.description, regmap.buffers, regmap.unmodelled, entry.included)
+    payload = json.dumps([regmap.name, list(layouts), rows, *rest]).encode()
     # No lock or rename is needed: racing writers write the same bytes, and a torn file fails its checksum.
     with contextlib.suppress(OSError, RuntimeError):
         path = _path(key)
@@ -49,11 +60,5 @@ def _checksum(payload: bytes) -> bytes:
     return hashlib.sha256(payload).hexdigest().encode()
 
 
-def _register(row: list[Any]) -> Register:
-    register = Register(*row)
-    return register._replace(fields=tuple(map(_field, register.fields)), access_sizes=tuple(register.access_sizes))
-
-
 def _field(row: Any) -> Field:
-    field = Field(*row)
-    return field._replace(values=tuple(EnumValue(*value) for value in field.values))
+    return Field._make((*row[:-2], tuple(EnumValue(*value) for value in row[-2]), row[-1]))

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import re
 import textwrap
-from bisect import bisect_right
 
 from vpuemu.regmap.model import Block, Field, Register, RegisterMap
 from vpuemu.regmap.names import Namespace, identifier, one_line
+from vpuemu.regmap.words import split_wide
 
 __all__ = ["emit_c"]
-
-_INTEGER_SIZES = (8, 16, 32, 64)
 
 
 def emit_c(regmap: RegisterMap) -> str:
     """Return the header's text. Every macro starts with the map's name."""
-    return _Header(regmap).text()
+    return _Header(split_wide(regmap)).text()
 
 
 class _Header:
@@ -37,9 +35,9 @@ class _Header:
         self._lines += [f"#ifndef {self._origin}", f"#define {self._origin} 0u", "#endif"]
         for block in regmap.blocks:
             self._block(block)
-        starts = [block.address for block in regmap.blocks]
+        starts = {block.name: block.address for block in regmap.blocks}
         for register in regmap.registers:
-            self._register(register, starts[bisect_right(starts, register.address) - 1])
+            self._register(register, starts.get(register.path.partition(".")[0], regmap.blocks[0].address))
         return "\n".join([*self._lines, "", "#endif", ""])
 
     def _block(self, block: Block) -> None:
@@ -55,11 +53,10 @@ class _Header:
         name = self._claim(register.path)
         address = self._define(f"{register.path} ADDRESS", _literal(register.address))
         self._define(f"{register.path} OFFSET", _literal(register.address - block_address))
-        if register.size in _INTEGER_SIZES:
-            self._define(f"{register.path} RESET", _literal(register.reset, register.size))
-            read_only = register.fields and not any(field.writable for field in register.fields)
-            pointer = f"{'const ' if read_only else ''}volatile uint{register.size}_t *"
-            self._lines.append(f"#define {name} (*({pointer})((uintptr_t)({self._origin}) + {address}))")
+        self._define(f"{register.path} RESET", _literal(register.reset, register.size))
+        read_only = register.fields and not any(field.writable for field in register.fields)
+        pointer = f"{'const ' if read_only else ''}volatile uint{register.size}_t *"
+        self._lines.append(f"#define {name} (*({pointer})((uintptr_t)({self._origin}) + {address}))")
         for field in register.fields:
             self._field(register, field)
 
@@ -68,12 +65,11 @@ class _Header:
         if field.description:
             self._comment(field.name, field.description)
         self._define(f"{path} SHIFT", str(field.lsb))
-        if field.mask < 1 << 64:
-            self._define(f"{path} MASK", _literal(field.mask, register.size))
-            for choice in field.values:
-                if choice.description:
-                    self._comment(choice.name, choice.description)
-                self._define(f"{path} {choice.name}", _literal(choice.value, register.size))
+        self._define(f"{path} MASK", _literal(field.mask, register.size))
+        for choice in field.values:
+            if choice.description:
+                self._comment(choice.name, choice.description)
+            self._define(f"{path} {choice.name}", _literal(choice.value, register.size))
 
     def _claim(self, name: str) -> str:
         return self._macros.claim(f"{self._prefix} {name}".upper())

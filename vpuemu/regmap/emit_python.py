@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from vpuemu.regmap.model import Field, Register, RegisterMap
 from vpuemu.regmap.names import Namespace, identifier, one_line
+from vpuemu.regmap.words import split_wide
 
 __all__ = ["emit_python"]
 
@@ -22,7 +23,7 @@ _INDENT = "    "
 
 def emit_python(regmap: RegisterMap) -> str:
     """Return the module's text. For a map called ``vpu``, its entry point is the class ``VpuRegisters``."""
-    return _Module(regmap).text()
+    return _Module(split_wide(regmap)).text()
 
 
 class _Module:

@@ -11,9 +11,11 @@ from pathlib import Path
 
 from vpuemu.errors import InputError
 from vpuemu.regmap import cache
-from vpuemu.regmap.model import RegisterMap
+from vpuemu.regmap.limits import MAX_SOURCE_BYTES
+from vpuemu.regmap.model import CompileOptions, RegisterMap
+from vpuemu.userfiles import read_input
 
-__all__ = ["load_regmap", "shipped_regmap"]
+__all__ = ["is_svd", "load_regmap", "shipped_regmap"]
 
 _loaded: dict[str, cache.Entry] = {}
 
@@ -23,33 +25,52 @@ def shipped_regmap(name: str) -> Path:
     return Path(importlib.import_module("vpuemu.regmaps").__path__[0], name)
 
 
-def load_regmap(*paths: str | os.PathLike[str]) -> RegisterMap:
-    """Compile SystemRDL files, in order, into the last address map that they define."""
+def load_regmap(*paths: str | os.PathLike[str], options: CompileOptions = CompileOptions()) -> RegisterMap:
+    """Read one SVD file, or compile SystemRDL files in order."""
     if not paths:
         raise InputError("no register map was given")
     sources = [Path(path) for path in paths]
-    key = _cache_key(sources)
+    key = _cache_key(sources, options)
     entry = _loaded.get(key) or cache.read(key)
     if entry is None or not _is_current(entry):
-        from vpuemu.regmap.rdl import read_rdl
-
-        regmap, included = read_rdl(sources)
-        entry = cache.Entry(regmap, {str(path.absolute()): _digest(path) for path in included})
+        entry = _compile(sources, options)
         cache.write(key, entry)
     _loaded[key] = entry
     return entry.regmap
 
 
-def _cache_key(sources: Sequence[Path]) -> str:
+def is_svd(path: Path) -> bool:
+    return path.suffix.casefold() in (".svd", ".xml")
+
+
+def _compile(sources: Sequence[Path], options: CompileOptions) -> cache.Entry:
+    if svd := next(filter(is_svd, sources), None):
+        from vpuemu.regmap.svd import read_svd
+
+        if len(sources) > 1:
+            raise InputError(f"{svd} describes a whole chip, and cannot be combined with other files")
+        if options != CompileOptions(perl=options.perl):
+            raise InputError(f"{svd} is an SVD file: defines, parameters, includes and a top are for SystemRDL")
+        return cache.Entry(read_svd(svd), {})
+
+    from vpuemu.regmap.rdl import read_rdl
+
+    regmap, included = read_rdl(sources, options)
+    return cache.Entry(regmap, {str(path.absolute()): _digest(path) for path in included})
+
+
+def _cache_key(sources: Sequence[Path], options: CompileOptions) -> str:
     # The same text in another folder may include other files, so the path counts too.
-    parts = [_reader_version(), *((str(path.absolute()), _digest(path)) for path in sources)]
+    folders = [os.path.abspath(folder) for folder in options.include_folders]
+    parts = [_reader_version(), options, folders, *((os.path.abspath(path), _digest(path)) for path in sources)]
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
 @functools.cache
 def _reader_version() -> str:
     """Changes with the code that makes a cache entry, so that an upgrade never meets an old one."""
-    return "".join(_digest(Path(__file__).with_name(name)) for name in ("model.py", "rdl.py", "cache.py"))
+    names = ("cache", "limits", "model", "rdl", "rdl_compiler", "svd", "svd_tree")
+    return "".join(_digest(Path(__file__).with_name(f"{name}.py")) for name in names)
 
 
 def _is_current(entry: cache.Entry) -> bool:
@@ -60,7 +81,4 @@ def _is_current(entry: cache.Entry) -> bool:
 
 
 def _digest(path: Path) -> str:
-    try:
-        return hashlib.sha256(path.read_bytes()).hexdigest()
-    except OSError as error:
-        raise InputError(f"cannot read the register map {path}: {error.strerror}") from None
+    return hashlib.sha256(read_input(path, limit=MAX_SOURCE_BYTES, may_be_empty=True)).hexdigest()

@@ -87,14 +87,37 @@ class Block(NamedTuple):
     description: str = ""
 
 
+class Unmodelled(NamedTuple):
+    """A property that the map states and the machine does not act on, and the path of its first use."""
+
+    name: str
+    uses: int
+    first: str
+
+
+class CompileOptions(NamedTuple):
+    """For SystemRDL. A parameter's value is an expression, and ``perl`` lets the sources run embedded Perl."""
+
+    defines: tuple[tuple[str, str], ...] = ()
+    parameters: tuple[tuple[str, str], ...] = ()
+    include_folders: tuple[str, ...] = ()
+    top: str | None = None
+    perl: bool = False
+
+
 @dataclass(frozen=True)
 class RegisterMap:
-    """Registers and blocks, each in order of address. Every register lies in one block."""
+    """Registers and blocks, each in order of address. Every register lies in a block.
+
+    Alternates share addresses, so both may overlap. ``buffers`` are memories inside the blocks.
+    """
 
     name: str
     registers: tuple[Register, ...]
     blocks: tuple[Block, ...]
     description: str = ""
+    buffers: tuple[Block, ...] = ()
+    unmodelled: tuple[Unmodelled, ...] = ()
 
     @cached_property
     def _by_path(self) -> dict[str, Register]:

@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from systemrdl.compiler import RDLCompiler
-from systemrdl.messages import MessagePrinter, RDLCompileError, Severity
-from systemrdl.node import AddressableNode, AddrmapNode, FieldNode, Node, RegNode
-from systemrdl.preprocessor.perl_preprocessor import PerlPreprocessor
-from systemrdl.source_ref import DetailedFileSourceRef, SourceRefBase
+from systemrdl.node import AddressableNode, AddrmapNode, FieldNode, MemNode, Node, RegNode
 
-from vpuemu.errors import InputError
-from vpuemu.regmap.model import Block, EnumValue, Field, ReadEffect, Register, RegisterMap, WriteEffect
+from vpuemu.regmap.model import Block, CompileOptions, EnumValue, Field, ReadEffect, Register, RegisterMap, WriteEffect
+from vpuemu.regmap.rdl_compiler import elaborate
+from vpuemu.regmap.unmodelled import UnmodelledList
 
 _WRITE_EFFECTS: dict[str, WriteEffect] = {
     "woclr": "one-clears",
@@ -26,45 +23,46 @@ _WRITE_EFFECTS: dict[str, WriteEffect] = {
     "wset": "sets",
 }
 _READ_EFFECTS: dict[str, ReadEffect] = {"rclr": "clears", "rset": "sets"}
+# What the machine acts on, and what only documents or lays out the map.
+_UNDERSTOOD = {
+    *("sw", "rclr", "rset", "woclr", "woset", "singlepulse", "encode", "regwidth", "accesswidth", "block_size"),
+    *("name", "desc", "provenance", "hw", "addressing", "alignment", "lsb0", "msb0", "littleendian", "fieldwidth"),
+    *("ispresent", "mementries", "memwidth", "sharedextbus", "dontcompare", "donttest"),
+}
 
 
-class _ErrorCollector(MessagePrinter):
-    """Keeps the compiler's errors, one line each, instead of printing them."""
-
-    def __init__(self) -> None:
-        self.errors: list[str] = []
-
-    def print_message(self, severity: Severity, text: str, src_ref: SourceRefBase | None) -> None:
-        if severity >= Severity.ERROR:
-            place = f"{src_ref.path}:{src_ref.line}: " if isinstance(src_ref, DetailedFileSourceRef) else ""
-            self.errors.append(place + " ".join(text.split()))
-
-
-def read_rdl(paths: Sequence[Path]) -> tuple[RegisterMap, list[Path]]:
+def read_rdl(paths: Sequence[Path], options: CompileOptions) -> tuple[RegisterMap, list[Path]]:
     """Compile the files in order. Return the last address map that they define, and the files that they include."""
-    collector = _ErrorCollector()
-    compiler = RDLCompiler(message_printer=collector)
-    included: list[Path] = []
-    try:
-        for path in paths:
-            _refuse_perl(compiler, path)
-            included += map(Path, compiler.compile_file(str(path)).included_files)
-        top = compiler.elaborate().top
-    except RDLCompileError as error:
-        raise InputError(collector.errors[0] if collector.errors else str(error)) from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} or a file that it includes is not UTF-8 text") from None
-
-    nodes = (node for node in top.descendants(unroll=True) if isinstance(node, RegNode))
-    registers = sorted((_register(node, top) for node in nodes), key=lambda register: register.address)
-    return RegisterMap(top.inst_name, tuple(registers), _blocks(top), _description(top)), included
+    top, included = elaborate(paths, options)
+    registers, buffers = [], []
+    shapes: dict[int, Register] = {}  # The copies in an array are one instance.
+    for node in top.descendants(unroll=True, skip_not_present=True):
+        if isinstance(node, RegNode):
+            shape = shapes.get(id(node.inst)) or shapes.setdefault(id(node.inst), _register(node))
+            registers.append(shape._replace(path=node.get_rel_path(top), address=node.absolute_address))
+        elif isinstance(node, MemNode):
+            buffers.append(Block(node.get_rel_path(top), node.absolute_address, node.size))
+    registers.sort(key=lambda register: register.address)
+    parts = (tuple(registers), _blocks(top), _description(top), tuple(buffers), _unmodelled(top).entries())
+    return RegisterMap(top.inst_name, *parts), included
 
 
-def _refuse_perl(compiler: RDLCompiler, path: Path) -> None:
-    preprocessor = PerlPreprocessor(compiler.env, str(path), [])
-    _, has_perl = preprocessor.get_perl_segments(preprocessor.tokenize())
-    if has_perl:
-        raise InputError(f"{path} holds embedded Perl (<% ... %>), which would run code: expand it first")
+def _unmodelled(top: AddrmapNode) -> UnmodelledList:
+    found = UnmodelledList()
+    for node in (top, *top.descendants()):
+        if not isinstance(node, AddressableNode | FieldNode):
+            continue
+        names = [name for name in node.list_properties() if name not in _UNDERSTOOD and not _is_modelled(node, name)]
+        for name in names + ["alias"] * (isinstance(node, RegNode) and node.is_alias):
+            found.add(name, node.get_rel_path(top) or top.inst_name)
+    return found
+
+
+def _is_modelled(node: Node, name: str) -> bool:
+    value = node.get_property(name)
+    if name in ("onread", "onwrite"):
+        return value is None or value.name in _WRITE_EFFECTS or value.name in _READ_EFFECTS
+    return isinstance(value, int) if name == "reset" else value is False
 
 
 def _blocks(top: AddrmapNode) -> tuple[Block, ...]:
@@ -83,19 +81,21 @@ def _blocks(top: AddrmapNode) -> tuple[Block, ...]:
     return tuple(sorted(blocks, key=lambda block: block.address))
 
 
-def _register(node: RegNode, top: AddrmapNode) -> Register:
+def _register(node: RegNode) -> Register:
     fields = tuple(_field(field) for field in node.fields())
     reset = 0
     for field in fields:
         reset |= field.reset << field.lsb
     size = node.get_property("regwidth")
     return Register(
-        path=node.get_rel_path(top),
-        address=node.absolute_address,
+        path="",
+        address=0,
         size=size,
         reset=reset,
         fields=fields,
-        access_sizes=tuple(bits for bits in (8, 16, 32, 64) if node.get_property("accesswidth") <= bits <= size),
+        access_sizes=tuple(
+            bits for bits in (8, 16, 32, 64) if min(node.get_property("accesswidth"), 64) <= bits <= size
+        ),
         description=_description(node),
         provenance=str(_user_property(node, "provenance") or ""),
     )

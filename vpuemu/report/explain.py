@@ -6,12 +6,13 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from vpuemu.report.text import one_line
+from vpuemu.report.text import count_of, one_line
 
 if TYPE_CHECKING:
     from vpuemu.boards.board import Board
     from vpuemu.machine.faults import Fault
     from vpuemu.machine.rules import Rule
+    from vpuemu.regmap.model import Unmodelled
 
 _WIDTH = 100
 
@@ -39,10 +40,17 @@ def describe_board(board: Board) -> str:
         "Settings (--set)": [
             (f"{name}={setting.default}", setting.description) for name, setting in machine.declared_settings.items()
         ],
+        "Read from the maps, but not modelled": unmodelled_rows(
+            entry for regmap in machine.layout.maps for entry in regmap.unmodelled
+        ),
         "Faults (--fault)": [(_example(fault), fault.description) for fault in machine.faults.values()],
     }
     tables = (f"  {title}\n{format_table(rows, indent='    ')}" for title, rows in sections.items() if rows)
     return "\n".join((one_line(f"{board.spec.name}: {board.spec.description}"), *tables))
+
+
+def unmodelled_rows(entries: Iterable[Unmodelled]) -> list[tuple[str, str]]:
+    return [(entry.name, f"{count_of(entry.uses, 'use')}, first at {entry.first}") for entry in entries]
 
 
 def _example(fault: Fault) -> str:

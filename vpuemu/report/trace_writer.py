@@ -26,13 +26,13 @@ class TraceReport(Report):
         super().__init__(board)
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
         self._failure: OSError | None = None
-        self._names = {register.address: register.path for register in board.machine.regmap.registers}
+        self._names = {register.address: register.path for register in board.machine.bus.registers}
         self._sites: dict[int, int] = {0: 0}  # Renumbered by first use, so that the machine's numbering cannot show.
         self._count = 0
         board.machine.trace.stream_to(self._take)
 
     def _take(self, records: Sequence[Access | Event]) -> None:
-        if self._failure is not None or self._spool.closed:
+        if self._failure is not None:
             return
         self._count += len(records)
         try:
@@ -61,6 +61,7 @@ class TraceReport(Report):
         shutil.copyfileobj(self._spool, stream)
 
     def close(self) -> None:
+        self.board.machine.trace.stop_streaming_to(self._take)
         with suppress(OSError):  # Closing writes what is buffered, which nobody will read.
             self._spool.close()
 

@@ -243,7 +243,7 @@ class VpuDevice(Device):
     def explain_stall(self, register: LiveRegister | None) -> Stall | None:
         regs, state = self.regs, self.state
         core, status = regs.CORE, regs.INT.STATUS
-        path = register.path if register else status.path
+        path = status.path if register is None else register.path
         what = {"INT.STATUS": None if status.DONE else "INT.STATUS.DONE"}.get(path)
         if path == "CORE.STATE":
             what = "CORE.STATE.BUSY" if core.STATE.READY else "CORE.STATE.READY"

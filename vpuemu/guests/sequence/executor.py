@@ -70,7 +70,9 @@ class StepExecutor:
         previous, futile_reads = None, 0
         while (value := self._read(target, site)) != step.value:
             if deadline is not None and clock.now >= deadline:
-                raise StepFailed(f"after {format_time(deadline - start)}, {_mismatch(target, value, step.value)}")
+                field = target.field.name if target.field else None
+                why = self._machine.polls.advice(target.register.path, field) if target.register else ""
+                raise StepFailed(f"after {format_time(deadline - start)}, {_mismatch(target, value, step.value)}{why}")
             limits = [time for time in (deadline, clock.next_event) if time is not None]
             if limits:
                 # Pausing for 1% of the time so far makes any timeout cost about a thousand reads.

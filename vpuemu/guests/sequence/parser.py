@@ -23,7 +23,7 @@ from vpuemu.guests.sequence.steps import (
 )
 from vpuemu.regmap.model import Field, RegisterMap
 from vpuemu.units import parse_int, parse_time
-from vpuemu.userfiles import StrPath, read_input
+from vpuemu.userfiles import StrPath, read_text
 
 LONGEST_FILE = 64 << 20
 LONGEST_STEP = 4096
@@ -37,11 +37,7 @@ class Line(NamedTuple):
 
 def read_sequence(path: StrPath, regmap: RegisterMap) -> list[Line]:
     """Read a whole file, so that a mistake in its last line is found before its first has run."""
-    # Bytes that are not UTF-8 do no harm in a comment, and are refused in a step.
-    text = read_input(path, limit=LONGEST_FILE).decode("utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8")
-    return parse_sequence(text, regmap, name=str(path))
+    return parse_sequence(read_text(path, limit=LONGEST_FILE), regmap, name=str(path))
 
 
 def parse_sequence(text: str, regmap: RegisterMap, *, name: str = "<sequence>") -> list[Line]:
@@ -72,7 +68,7 @@ class StepParser:
 
     def __init__(self, regmap: RegisterMap) -> None:
         self._regmap = regmap
-        self._by_address = {register.address: register for register in regmap.registers}
+        self._by_address = {register.address: register for register in reversed(regmap.registers)}
 
     def parse(self, line: str) -> Step | None:
         """Return the line's step, or None if it has none. Raise ``InputError`` if it is malformed."""

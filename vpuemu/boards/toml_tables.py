@@ -1,0 +1,68 @@
+"""Typed access to the tables of a board file, with errors that name the table and the key."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from vpuemu.errors import InputError, unknown_name
+
+_SPELLINGS = {"behavior": "behaviour", "behaviors": "behaviour", "behaviours": "behaviour"}
+
+
+class Table:
+    """Letter case and spaces around a key or a value make no difference. A key that is not known is refused."""
+
+    def __init__(self, content: dict[str, Any], *keys: str) -> None:
+        self._values: dict[str, Any] = {}
+        for written, value in content.items():
+            key = re.sub(r"[-\s]", "_", written.strip().casefold())
+            key = _SPELLINGS.get(key, key)
+            if key not in keys:
+                raise unknown_name("key", written, keys)
+            if key in self._values:
+                raise InputError(f"{key} is given twice")
+            self._values[key] = value
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._values
+
+    def _get(self, key: str, default: Any, kind: Any, expected: str) -> Any:
+        if key not in self._values and default is None:
+            raise InputError(f"{key} is missing")
+        value = self._values.get(key, default)
+        if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
+            raise InputError(f"{key} must be {expected}, not {value!r:.60}")
+        return value
+
+    def text(self, key: str) -> str:
+        return str(self._get(key, "", str, "text in quotes")).strip()
+
+    def flag(self, key: str) -> bool:
+        return bool(self._get(key, False, bool, "true or false"))
+
+    def number(self, key: str, parse: Callable[[str], int], default: int | None = None) -> int:
+        value = self._get(key, default, int | str, "a whole number")
+        try:
+            return parse(value) if isinstance(value, str) else int(value)
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+
+    def several(self, key: str, kind: type = str) -> list[Any]:
+        """One value stands for a list of one."""
+        value = self._values.get(key, [])
+        items = value if isinstance(value, list) else [value]
+        if not all(isinstance(item, kind) for item in items):
+            expected = {str: "text in quotes", int: "a whole number", dict: f"a table, written [[{key}]]"}[kind]
+            raise InputError(f"{key} must be {expected}, or a list of those, not {value!r:.60}")
+        return [item.strip() if isinstance(item, str) else item for item in items]
+
+    def assignments(self, key: str) -> tuple[tuple[str, str], ...]:
+        """Either a table, or a list of ``"NAME"`` and ``"NAME=VALUE"``."""
+        value = self._values.get(key)
+        if isinstance(value, dict):
+            return tuple(
+                (name, str(item).lower() if isinstance(item, bool) else str(item)) for name, item in value.items()
+            )
+        return tuple((name.strip(), text) for name, _, text in (item.partition("=") for item in self.several(key)))

@@ -1,0 +1,1 @@
+"""Calls one function of an ARM program at a time, for unit tests of C code."""
