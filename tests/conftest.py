@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import pytest
@@ -33,6 +34,11 @@ def cli(capfdbinary, monkeypatch, tmp_path):
         return Finished(status, *(output.decode(errors="replace") for output in capfdbinary.readouterr()))
 
     return run
+
+
+def pytest_configure():
+    # A shell's background job inherits an ignored SIGINT, and would pass it on to the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

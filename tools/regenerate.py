@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from tools.shapes_model import shapes_model
 from vpuemu.regmap.emit_c import emit_c
 from vpuemu.regmap.emit_python import emit_python
 from vpuemu.regmap.load import load_regmap
@@ -39,6 +40,8 @@ def demo_firmware() -> bytes:
 GENERATED: dict[str, Callable[[], bytes]] = {
     "driver/c/vpudrv_regs.h": lambda: emit_c(load_regmap(VPU_MAP)).encode(),
     "driver/vpudriver/vpu_regs.py": lambda: emit_python(load_regmap(VPU_MAP)).encode(),
+    "driver/vpumodel/shapes.cmod": lambda: shapes_model(cell=4),
+    "driver/vpumodel/shapes_fallback.cmod": lambda: shapes_model(cell=8),
     "vpuemu/demo/demo.elf": demo_firmware,
 }
 

@@ -130,6 +130,12 @@ def unpack(data: bytes | bytearray | memoryview) -> Model:
     return model
 
 
+def wants_letterbox(data: bytes) -> bool:
+    """Read this one fact, which a frame needs even when the rest of the model is damaged."""
+    directory = _Directory(*_DIRECTORY.unpack_from(data[HEADER_SIZE:][: _DIRECTORY.size].ljust(_DIRECTORY.size, b"\0")))
+    return directory.resize == _RESIZES.index("letterbox")
+
+
 def _sections(data: bytes, directory: _Directory) -> list[bytes]:
     if directory.operators > MAX_OPERATORS or directory.calibration_words > _MAX_CALIBRATION_WORDS:
         raise ModelError("the model claims more operators or channels than the limit")

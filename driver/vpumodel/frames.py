@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vpumodel.cmod import wants_letterbox
+from vpumodel.header import read_header
+
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-__all__ = ["Fit", "PictureError", "fit_picture", "nv12_to_rgb", "open_picture", "read_picture", "rgb_to_nv12"]
+__all__ = ["Fit", "PictureError", "fit_picture", "nv12_to_rgb", "open_picture", "frame_for", "resize_frame", "rgb_to_nv12"]
 
 _RGB_TO_YUV = np.array([[66, 129, 25], [-38, -74, 112], [112, -94, -18]], dtype=np.float32)
 _LETTERBOX_GREY = 114
@@ -101,6 +104,17 @@ def fit_picture(picture: Image, *, width: int, height: int, letterbox: bool = Fa
     return rgb, fit
 
 
-def read_picture(stream: BinaryIO, *, width: int, height: int, letterbox: bool = False) -> NDArray[np.uint8]:
-    """Decode a picture and fit it to the given size, as RGB."""
-    return fit_picture(open_picture(stream), width=width, height=height, letterbox=letterbox)[0]
+def frame_for(model: bytes, picture: Image) -> tuple[bytes, Fit]:
+    """Fit an RGB picture to a ``.cmod`` as its pre-processing says. Only the model's header has to be whole."""
+    header = read_header(model)
+    rgb, fit = fit_picture(picture, width=header.width, height=header.height, letterbox=wants_letterbox(model))
+    return rgb_to_nv12(rgb), fit
+
+
+def resize_frame(frame: bytes, size: tuple[int, int], new_size: tuple[int, int]) -> bytes:
+    """Stretch an NV12 frame from one width and height to another, by nearest neighbours."""
+    (width, height), (new_width, new_height) = size, new_size
+    samples = np.frombuffer(frame, np.uint8).reshape(-1, width)
+    rows, columns = np.arange(new_height) * height // new_height, np.arange(new_width) * width // new_width
+    chroma = samples[height:].reshape(height // 2, -1, 2)[np.ix_(rows[::2] // 2, columns[::2] // 2)]
+    return bytes(samples[np.ix_(rows, columns)].tobytes() + chroma.tobytes())

@@ -11,7 +11,7 @@ from vpuemu.machine.layout import Placement
 from vpuemu.machine.machine import Machine
 from vpuemu.machine.memory import Region
 from vpuemu.userfiles import open_input, read_input
-from vpumodel.builtin import frame_bytes, model_bytes
+from vpumodel.builtin import fallback_bytes, frame_bytes, model_bytes
 from vpumodel.errors import ModelError
 from vpumodel.header import Header, read_header
 
@@ -19,12 +19,12 @@ SYSTEM_RAM = Region("system RAM", 0, 1984 << 20, system=True)
 RESERVED_RAM = Region("reserved RAM", 0x8000_0000, 256 << 20)
 INPUT_ADDRESS = 0x8000_0000
 MODEL_ADDRESS = 0x8040_0000
+FALLBACK_ADDRESS = 0x8400_0000
 
 
 def preload(machine: Machine, payload: Payload) -> None:
     """The model is loaded unchecked, so that a driver can be tried on a damaged one."""
-    room = RESERVED_RAM.base + RESERVED_RAM.size - MODEL_ADDRESS
-    model = read_input(payload.model, limit=room) if payload.model else model_bytes()
+    model = read_input(payload.model, limit=FALLBACK_ADDRESS - MODEL_ADDRESS) if payload.model else model_bytes()
     machine.memory.load(MODEL_ADDRESS, model)
     try:
         header = _usable_header(model)
@@ -33,8 +33,9 @@ def preload(machine: Machine, payload: Payload) -> None:
             raise InputError(f"cannot size {payload.input} for {payload.model}: {error}") from None
         frame = frame_bytes()
     else:
-        frame = _frame_from(payload.input, header) if payload.input else frame_bytes(header.width, header.height)
+        frame = _frame_from(payload.input, model) if payload.input else frame_bytes(header.width, header.height)
     machine.memory.load(INPUT_ADDRESS, frame)
+    machine.memory.load(FALLBACK_ADDRESS, fallback_bytes())
 
 
 def _usable_header(model: bytes) -> Header:
@@ -44,14 +45,11 @@ def _usable_header(model: bytes) -> Header:
     return header
 
 
-def _frame_from(picture: Path, header: Header) -> bytes:
-    from vpumodel.frames import PictureError, read_picture, rgb_to_nv12
+def _frame_from(picture: Path, model: bytes) -> bytes:
+    from vpuemu.pictures import read_picture
+    from vpumodel.frames import frame_for
 
-    with open_input(picture) as stream:
-        try:
-            return rgb_to_nv12(read_picture(stream, width=header.width, height=header.height))
-        except PictureError as error:
-            raise InputError(f"cannot use {picture}: {error}") from None
+    return frame_for(model, read_picture(picture))[0]
 
 
 SPEC = BoardSpec(

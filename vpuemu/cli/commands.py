@@ -16,6 +16,8 @@ COMMANDS = {
     "boards": "vpuemu.cli.boards",
     "regs": "vpuemu.cli.regs",
     "init": "vpuemu.cli.init",
+    "infer": "vpuemu.cli.infer",
+    "model": "vpuemu.cli.model",
 }
 
 

@@ -8,7 +8,9 @@ from typing import Any
 from vpuemu.devices.vpu import options, rules
 from vpuemu.devices.vpu.rules import VPU_RULES
 from vpuemu.devices.vpu.state import Box, ErrorCode, TaskType, VpuState
-from vpuemu.devices.vpu.tasks import DRIFT_PIXELS, LockUp, plan_job, run_task
+from vpuemu.devices.vpu.tasks import plan_job, run_task
+from vpuemu.devices.vpu.buffers import LockUp
+from vpuemu.devices.vpu.cnn import DRIFT_PIXELS
 from vpuemu.errors import InputError
 from vpuemu.machine.device import Device, Stall, Write, on_write
 from vpuemu.machine.findings import Cause

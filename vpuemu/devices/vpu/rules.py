@@ -81,6 +81,21 @@ BAD_MODEL = Rule(
     fix="despite its name, DMA.DST_ADDR takes the model's address; the output's goes in DMA.OUT_ADDR",
     details="The device checks the structure of the .cmod file, and ends the job with ERROR.",
 )
+CORRUPT_MODEL = Rule(
+    "corrupt-model",
+    "job started on a damaged model",
+    fix="check the model's CRCs before GO, and load it again or use a fallback when one is wrong",
+    details="The device checks no CRC, so it gives wrong boxes and sets DONE. Look for a short copy, or for a write "
+    "that lands in the model. Damage by the corrupt-model fault gives only a warning.",
+)
+BAD_JPEG = Rule(
+    "bad-jpeg",
+    "JPEG job that cannot be done",
+    fix="set DMA.SRC_LEN (decode) or DMA.IMG_SIZE (encode), and a DMA.OUT_LIMIT with room for the whole output",
+    details="The input is no JPEG, its size is wrong or the output has too little room, so the job ends with ERROR. "
+    "A side is at most 4096 pixels. Encoding needs even sides; decoding rounds them up to even, sets DMA.IMG_SIZE, "
+    "and writes width * height * 3 / 2 bytes.",
+)
 
 VPU_RULES = (
     CLOCK_BEFORE_RESET,
@@ -96,4 +111,6 @@ VPU_RULES = (
     DMA_ADDRESS,
     DMA_OVERLAP,
     BAD_MODEL,
+    CORRUPT_MODEL,
+    BAD_JPEG,
 )

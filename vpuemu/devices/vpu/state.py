@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     output: Buffer | None = None
     error: ErrorCode = ErrorCode.NONE
     drift: int = 0
+    size: tuple[int, int] = (0, 0)
     forced_count: int | None = None
 
 
@@ -57,3 +58,5 @@ class VpuState:
     just_gated: bool = False
     dead: bool = lasting(False)
     scripted_boxes: tuple[Box, ...] | None = lasting(None)
+    # The CRC-32 of each model as a fault left it, which tells that damage from the guest's own.
+    damaged_models: tuple[int, ...] = lasting(())

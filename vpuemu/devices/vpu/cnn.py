@@ -1,0 +1,115 @@
+"""The CNN task: runs the model that is in memory on the frame that is in memory."""
+
+from __future__ import annotations
+
+import functools
+import struct
+import zlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from vpuemu.devices.vpu import rules
+from vpuemu.devices.vpu.buffers import buffer_at, declare_buffers
+from vpuemu.devices.vpu.state import Box, ErrorCode, Plan
+from vpuemu.machine.device import Device
+from vpuemu.machine.findings import HARDWARE, Mark
+from vpuemu.machine.jobs import Buffer
+from vpuemu.machine.rules import Rule
+from vpumodel import integrity
+from vpumodel.errors import ModelError
+from vpumodel.header import HEADER_SIZE, read_header
+
+if TYPE_CHECKING:
+    from vpumodel.executor import Executor
+
+DRIFT_PIXELS = 16
+_BOX = struct.Struct("<5fiI")
+
+
+class _Network(NamedTuple):
+    executor: Executor | None
+    why_not: str = ""
+
+
+def plan(vpu: Device) -> Plan:
+    dma = vpu.regs.DMA
+    # The header gives the other sizes, so the input is first checked only for where it starts.
+    buffer_at(vpu, dma.SRC_ADDR, "input", 1)
+    start = buffer_at(vpu, dma.DST_ADDR, "model", HEADER_SIZE)
+    try:
+        header = read_header(vpu.dma.read(start.address, start.size, "model's header"))
+    except ModelError as error:
+        _report(vpu, rules.BAD_MODEL, f"the job ends with ERROR, because what is at {start.address:#x} is {error}", start)
+        return Plan(error=ErrorCode.BAD_MODEL)
+    source = buffer_at(vpu, dma.SRC_ADDR, "input", header.frame_size)
+    model = buffer_at(vpu, dma.DST_ADDR, "model", header.length)
+    content = vpu.dma.read(model.address, model.size, "model")
+    damage = _crc_error(content)
+    by_hardware = HARDWARE if damage and zlib.crc32(content) in vpu.state.damaged_models else 0
+    if vpu.state.scripted_boxes is None and (why_not := _network(content).why_not):
+        _report(vpu, rules.BAD_MODEL, f"the job ends with ERROR: {damage or why_not}", model, by_hardware)
+        return Plan(error=ErrorCode.BAD_MODEL)
+    output = declare_buffers(vpu, header.output_size, source, model)
+    if damage:
+        _report(vpu, rules.CORRUPT_MODEL, f"{damage}, and the device checks no CRC", model, by_hardware)
+    return Plan("cnn", source, model, output)
+
+
+def _report(vpu: Device, rule: Rule, message: str, model: Buffer, because: Mark = 0) -> None:
+    assert vpu.job is not None
+    register = vpu.regs.DMA.DST_ADDR
+    because = vpu.mark_at(model.address, model.size) or vpu.job.mark or because
+    cause = register.last_write if rule is rules.BAD_MODEL else None
+    mark = vpu.report(rule, message, register=register.path, because=because, cause=cause)
+    # An error of the driver's own must not be filed under a warning about the hardware.
+    if because != HARDWARE:
+        vpu.spoil_job(mark)
+
+
+def run(vpu: Device, plan: Plan) -> bytes | ErrorCode:
+    assert plan.source
+    assert plan.model
+    assert plan.output
+    frame = vpu.dma.read(plan.source.address, plan.source.size, "input")
+    shift, boxes = plan.drift * DRIFT_PIXELS, vpu.state.scripted_boxes
+    if boxes is not None:
+        boxes = sorted(((x1 + shift, y1, x2 + shift, *rest) for x1, y1, x2, *rest in boxes), key=lambda box: -box[4])
+    else:
+        # The model may have changed since GO.
+        executor = _network(vpu.dma.read(plan.model.address, plan.model.size, "model")).executor
+        if executor is None or executor.model.width * executor.model.height * 3 // 2 != len(frame):
+            return ErrorCode.BAD_MODEL
+        boxes = _detect(executor, frame, shift % executor.model.width)
+    best = boxes[: (plan.output.size - 4) // _BOX.size]
+    count = len(best) if plan.forced_count is None else plan.forced_count
+    return (count % 2**32).to_bytes(4, "little") + b"".join(_BOX.pack(*box, 0) for box in best)
+
+
+# These three depend on content alone, so an identical job, on any board of this process, reuses their results.
+
+
+@functools.lru_cache(maxsize=8)
+def _crc_error(content: bytes) -> str:
+    try:
+        integrity.verify(content)
+    except ModelError as error:
+        return str(error)
+    return ""
+
+
+@functools.lru_cache(maxsize=8)
+def _network(content: bytes) -> _Network:
+    from vpumodel import cmod
+    from vpumodel.executor import Executor
+
+    try:
+        return _Network(Executor(cmod.unpack(content)))
+    except ModelError as error:
+        return _Network(None, str(error))
+
+
+@functools.lru_cache(maxsize=64)
+def _detect(executor: Executor, frame: bytes, shift: int) -> Sequence[Box]:
+    width = executor.model.width
+    rows = (frame[at : at + width] for at in range(0, len(frame), width))
+    return executor.run(b"".join(row[width - shift :] + row[: width - shift] for row in rows))

@@ -1,0 +1,1 @@
+"""From ONNX to .cmod, and from .cmod to C."""
