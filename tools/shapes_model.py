@@ -71,7 +71,9 @@ def shapes_model(cell: int) -> bytes:
         return step(graph.Constant, (), shape, np.array(values, np.float32).reshape(shape))
 
     centres, planes, area = (np.arange(cells) + 0.5) * cell, (3, 5, cells, cells), cells * cells
-    value = step(graph.View, (step(graph.Dequantize, (len(layers),), (15, cells, cells)),), planes, 0, (5 * area, area, cells, 1))
+    value = step(
+        graph.View, (step(graph.Dequantize, (len(layers),), (15, cells, cells)),), planes, 0, (5 * area, area, cells, 1)
+    )
     value = step(graph.Binary, (value, constant([cell / 2, cell / 2, cell, cell, 0.01], (1, 5, 1, 1))), planes, "mul")
     for plane, shape in enumerate([(1, 5, 1, cells), (1, 5, cells, 1)]):
         value = step(graph.Binary, (value, constant(np.outer(np.eye(5)[plane], centres), shape)), planes, "add")

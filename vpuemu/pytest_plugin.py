@@ -17,7 +17,18 @@ if TYPE_CHECKING:
     from vpuemu.report.checked_board import CheckedBoard
 
 _BOARD = pytest.StashKey["CheckedBoard"]()
-_BOARD_ARGUMENTS = ("name", "settings", "seed", "faults", "model", "input", "allow", "strict")
+_BOARD_ARGUMENTS = (
+    "name",
+    "settings",
+    "seed",
+    "faults",
+    "model",
+    "input",
+    "backup_model",
+    "fallback_model",
+    "allow",
+    "strict",
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -38,6 +49,11 @@ def pytest_configure(config: pytest.Config) -> None:
         "vpu_board(name='vpu', *, settings, seed, faults, model, input, allow, strict, **more_settings): "
         "the board that the vpu_board fixture gives: a name, or a TOML file relative to the test's file",
     )
+    config.addinivalue_line(
+        "markers",
+        "vpu_fault_sweep(*more_faults, skip=()): run the test once under each fault of its board; "
+        "the vpu_fault fixture names it",
+    )
     least = config.getoption("--vpu-cov-fail-under")
     if least is not None and not 0 <= least <= 100:
         raise pytest.UsageError("--vpu-cov-fail-under takes a percentage from 0 to 100")
@@ -47,8 +63,29 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(CoveragePlugin(least or 0), "vpu-cov")
 
 
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if marker := metafunc.definition.get_closest_marker("vpu_fault_sweep"):
+        from vpuemu.boards.sweep import faults_to_sweep
+        from vpuemu.errors import InputError
+
+        try:
+            if "vpu_board" not in metafunc.fixturenames or set(marker.kwargs) - {"skip"}:
+                raise InputError("the test must use vpu_board, and the marker takes faults and skip=")
+            faults = faults_to_sweep(_board_options(metafunc.definition, {}).get("name"), *marker.args, **marker.kwargs)
+        except InputError as error:
+            raise pytest.fail.Exception(f"vpu_fault_sweep: {error}", pytrace=False) from None
+        metafunc.parametrize("vpu_fault", faults, indirect=True)
+
+
 @pytest.fixture
-def vpu_board(request: pytest.FixtureRequest) -> Iterator[CheckedBoard]:
+def vpu_fault(request: pytest.FixtureRequest) -> str | None:
+    """The fault that the `vpu_fault_sweep` marker has injected into this run of the test."""
+    fault: str | None = getattr(request, "param", None)
+    return fault
+
+
+@pytest.fixture
+def vpu_board(request: pytest.FixtureRequest, vpu_fault: str | None) -> Iterator[CheckedBoard]:
     """A fresh emulated board. The test fails on any error finding that it did not `vpu_board.expect(RULE)`."""
     from vpuemu.errors import InputError
     from vpuemu.report.checked_board import CheckedBoard
@@ -61,6 +98,8 @@ def vpu_board(request: pytest.FixtureRequest) -> Iterator[CheckedBoard]:
     if coverage := request.config.pluginmanager.get_plugin("vpu-cov"):
         coverage.watch(board)
     with board:
+        if vpu_fault:
+            board.inject(vpu_fault)
         yield board
     del request.node.stash[_BOARD]
     _fail_on(_complaint(board))  # What other fixtures did as they were torn down.

@@ -5,7 +5,7 @@
 #include "vpudrv_platform.h"
 
 #define SETTLE_US 1000u
-#define READY_TIMEOUT_US 500000u
+#define READY_TIMEOUT_US 50000u
 #define POLL_PAUSE_US 20u
 /* This value has READY, DONE and ERROR set, so it would pass for an answer. */
 #define NO_FIRMWARE 0xdeadbeefu
@@ -183,6 +183,8 @@ const char *vpudrv_status_text(enum vpudrv_status status)
     case VPUDRV_BUSY: return "a job is still running";
     case VPUDRV_NOT_READY: return "the VPU is not powered up, or has no job";
     case VPUDRV_NO_FIRMWARE: return "the VPU's firmware is not loaded";
+    case VPUDRV_IN_USE: return "a kernel driver or another process has the VPU";
+    case VPUDRV_NO_ACCESS: return "/dev/mem cannot be opened or mapped";
     }
     return "unknown status";
 }

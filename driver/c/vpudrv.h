@@ -4,6 +4,10 @@
 
 #include <stdint.h>
 
+#ifdef VPUDRV_LINUX
+extern uintptr_t vpudrv_origin; /* Where physical address 0 would be, as vpudrv_linux_map has mapped the registers. */
+#define VPU_ORIGIN vpudrv_origin
+#endif
 #include "vpudrv_regs.h"
 
 #ifdef __cplusplus
@@ -19,7 +23,9 @@ enum vpudrv_status {
     VPUDRV_BAD_LAYOUT,  /* The buffers overlap, or the output is not aligned to four bytes. */
     VPUDRV_BUSY,        /* A job is still running. */
     VPUDRV_NOT_READY,   /* The device is not powered up, or has no job to wait for. */
-    VPUDRV_NO_FIRMWARE  /* The registers read 0xdeadbeef. */
+    VPUDRV_NO_FIRMWARE, /* The registers read 0xdeadbeef. */
+    VPUDRV_IN_USE,      /* A kernel driver owns the device, or another process keeps the lock. */
+    VPUDRV_NO_ACCESS    /* Under Linux, /dev/mem cannot be opened or mapped. */
 };
 
 /* A raw detection, in pixels of the input frame. */

@@ -5,16 +5,19 @@ from vpudriver.devmem import DevMem
 from vpudriver.errors import (
     AccessError,
     DriverError,
+    ModelCorrupted,
     PollTimeout,
     VpuBadOutput,
     VpuBusy,
     VpuError,
+    VpuInUse,
     VpuJobFailed,
     VpuNotReady,
     VpuTimeout,
 )
 from vpudriver.memory import Buffer, PhysicalMemory, Window
 from vpudriver.registers import Field, Group, Register, RegisterSet
+from vpudriver.service import Event, VpuService
 from vpudriver.vpu import Layout, Vpu
 from vpudriver.vpu_regs import VpuRegisters
 
@@ -24,9 +27,11 @@ __all__ = [
     "Buffer",
     "DevMem",
     "DriverError",
+    "Event",
     "Field",
     "Group",
     "Layout",
+    "ModelCorrupted",
     "PhysicalMemory",
     "PollTimeout",
     "Register",
@@ -35,9 +40,11 @@ __all__ = [
     "VpuBadOutput",
     "VpuBusy",
     "VpuError",
+    "VpuInUse",
     "VpuJobFailed",
     "VpuNotReady",
     "VpuRegisters",
+    "VpuService",
     "VpuTimeout",
     "Window",
     "parse_boxes",

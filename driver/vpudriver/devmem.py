@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import fcntl
 import mmap
 import os
 import time
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import BinaryIO, cast
 
 from vpudriver.errors import AccessError
 from vpudriver.memory import Buffer, PhysicalMemory, Window
@@ -18,7 +22,9 @@ class DevMem(PhysicalMemory):
     The file is opened with O_SYNC, so every mapping is uncached: Python cannot maintain caches.
     """
 
-    def __init__(self, path: str | os.PathLike[str] = "/dev/mem") -> None:
+    def __init__(self, path: str | os.PathLike[str] = "/dev/mem", *, root: str | os.PathLike[str] = "/") -> None:
+        """``root`` is where the board's other files are."""
+        self._root = Path(root)
         self._mappings: list[_Mapping] = []
         try:
             self._file = os.fdopen(os.open(path, os.O_RDWR | os.O_SYNC), "r+b", buffering=0)
@@ -30,6 +36,24 @@ class DevMem(PhysicalMemory):
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
+
+    def open_file(self, path: str, mode: str = "rb") -> BinaryIO:
+        # Never created: a plain file in place of /dev/watchdog would pass for one that is being fed.
+        descriptor = os.open(self._root / path.lstrip("/"), os.O_RDONLY if mode == "rb" else os.O_WRONLY)
+        return cast("BinaryIO", os.fdopen(descriptor, mode, buffering=0))
+
+    def has_file(self, path: str) -> bool:
+        return (self._root / path.lstrip("/")).exists()
+
+    def try_lock(self, name: str) -> AbstractContextManager[object] | None:
+        # Opened anew each time, since a forked child would share the lock of an inherited descriptor.
+        file = os.fdopen(os.open(self._root / f"run/lock/{name}.lock", os.O_RDONLY | os.O_CREAT, 0o666), "rb")
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            return None
+        return file
 
     def close(self) -> None:
         while self._mappings:

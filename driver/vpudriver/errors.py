@@ -44,3 +44,11 @@ class VpuJobFailed(VpuError):
 
 class VpuBadOutput(VpuError):
     """The job's output cannot be true."""
+
+
+class VpuInUse(VpuError):
+    """A kernel driver owns the device, or another process has kept its lock for too long."""
+
+
+class ModelCorrupted(VpuError):
+    """A model failed its checks, and there is no sound one to use instead."""

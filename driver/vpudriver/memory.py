@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, BinaryIO, Self
 
 from vpudriver.errors import AccessError
 
@@ -156,6 +158,17 @@ class PhysicalMemory(ABC):
     @abstractmethod
     def close(self) -> None:
         """Unmap every window and buffer."""
+
+    def open_file(self, path: str, mode: str = "rb") -> BinaryIO:
+        """Open one of the board's files, such as ``/dev/watchdog``, unbuffered."""
+        raise FileNotFoundError(errno.ENOENT, "this back end has no files", path)
+
+    def has_file(self, path: str) -> bool:
+        return False
+
+    def try_lock(self, name: str) -> AbstractContextManager[object] | None:
+        """Take a lock that all the board's processes share, or return None. A holder's death releases it."""
+        return nullcontext()
 
     def __enter__(self) -> Self:
         return self

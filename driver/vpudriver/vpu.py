@@ -28,6 +28,7 @@ class Layout:
     input: int = 0x8000_0000
     model: int = 0x8040_0000
     output: int = 0x8080_0000
+    fallback: int = 0x8400_0000
 
 
 class Vpu:
@@ -71,6 +72,15 @@ class Vpu:
         self.regs.CORE.RSTN.write(RELEASE=0)
         self._pending_output = None
         self.power_up()
+
+    def is_ready(self) -> bool:
+        """Whether the device is powered up and has no job."""
+        register = self.regs.CORE.STATE
+        return self._read_status(register) == register.READY.mask
+
+    def read(self, address: int, size: int) -> bytes:
+        """Copy from one of the layout's buffers."""
+        return self._buffer(address, size).read(0, size)
 
     def load_model(self, model: bytes) -> None:
         """Copy a ``.cmod`` to the model's address. Its structure is checked first, but not its CRCs."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -51,10 +51,14 @@ class Executor:
         self._kernels = [prepare(each, [tensors[source] for source in each.inputs]) for each in model.operators]
         self._last_reader = {source: at for at, each in enumerate(model.operators, 1) for source in each.inputs}
 
-    def run(self, frame: Frame) -> list[Box]:
+    def run(self, frame: Frame, between_layers: Callable[[], object] = tuple) -> list[Box]:
         """The raw boxes of a frame, before NMS: best score first, and at most the model's ``max_boxes``."""
         model = self.model
-        kept = {number: tensor for number, tensor in enumerate(self.steps(frame)) if number in model.head.inputs}
+        kept = {}
+        for number, tensor in enumerate(self.steps(frame)):
+            between_layers()
+            if number in model.head.inputs:
+                kept[number] = tensor
         outputs = [kept[number] for number in model.head.inputs]
         return decode(model.head, outputs, width=model.width, height=model.height, max_boxes=model.max_boxes)
 

@@ -14,7 +14,16 @@ from vpumodel.header import read_header
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-__all__ = ["Fit", "PictureError", "fit_picture", "nv12_to_rgb", "open_picture", "frame_for", "resize_frame", "rgb_to_nv12"]
+__all__ = [
+    "Fit",
+    "PictureError",
+    "fit_picture",
+    "frame_for",
+    "nv12_to_rgb",
+    "open_picture",
+    "resize_frame",
+    "rgb_to_nv12",
+]
 
 _RGB_TO_YUV = np.array([[66, 129, 25], [-38, -74, 112], [112, -94, -18]], dtype=np.float32)
 _LETTERBOX_GREY = 114

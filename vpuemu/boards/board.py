@@ -32,8 +32,7 @@ if TYPE_CHECKING:
 class Board:
     """A freshly powered board, with a model and a frame in its memory. Close it, or use it in a ``with``.
 
-    ``settings``, ``seed``, ``faults``, ``model``, ``input``, ``allow`` and ``strict`` are the options of
-    ``vpuemu run``. A bad one raises ``InputError``.
+    The arguments are the options of ``vpuemu run``. A bad one raises ``InputError``.
     """
 
     def __init__(
@@ -45,6 +44,8 @@ class Board:
         faults: str | Iterable[str] = (),
         model: StrPath | None = None,
         input: StrPath | None = None,
+        backup_model: StrPath | None = None,
+        fallback_model: StrPath | None = None,
         allow: str | Iterable[str] = (),
         strict: bool = False,
     ) -> None:
@@ -58,13 +59,9 @@ class Board:
         )
         try:
             self.policy = Policy(frozenset(self.rule(rule).id for rule in _several(allow)), strict)
-            payload = Payload(_optional_path(model), _optional_path(input))
-            spec.preload(self.machine, payload)
-            self._files = {
-                "/dev/mem": DevMemFile(self.machine),
-                **self.machine.files(),
-                **spec.files(self.machine, payload),
-            }
+            payload = Payload(*map(_optional_path, (model, input, backup_model, fallback_model)))
+            stored = spec.preload(self.machine, payload)
+            self._files = {"/dev/mem": DevMemFile(self.machine), **self.machine.files(), **stored}
             for fault in _several(faults):
                 self.inject(fault)
         except BaseException:
@@ -103,13 +100,14 @@ class Board:
 
     @contextmanager
     def device(self, name: str | None = None) -> Iterator[Any]:
-        """Lend a device's model to a ``with`` block, to act as the hardware. A board's only device needs no name."""
-        devices = self.machine.devices
-        if name is None and len(devices) != 1:
-            raise InputError(f"name one of the board's devices: {', '.join(devices)}")
-        device = next(
-            (each for key, each in devices.items() if name is None or key.casefold() == name.casefold()), None
-        )
+        """Lend a device's model to a ``with`` block, to act as the hardware. A sole device needs no name."""
+        devices, layout = self.machine.devices, self.machine.layout
+        if name is None:
+            candidates = [each for each, own in zip(layout.names, layout.maps, strict=True) if own.registers]
+            if len(candidates) != 1:
+                raise InputError(f"name one of the board's devices: {', '.join(devices)}")
+            name = candidates[0]
+        device = next((each for key, each in devices.items() if key.casefold() == name.casefold()), None)
         if device is None:
             raise unknown_name("device", str(name), devices)
         yield device
@@ -130,7 +128,7 @@ class Board:
         """Open the board's ``/dev/mem`` for a Python driver."""
         from vpuemu.guests.devmem import EmulatedDevMem
 
-        return EmulatedDevMem(self.machine)
+        return EmulatedDevMem(self.machine, self._files)
 
     def inject(self, fault: str) -> None:
         """Arm a fault, written as for ``--fault``: ``"hang"`` or ``"slow=5ms@job:2"``."""
@@ -197,6 +195,7 @@ class Board:
         )
         self._unload("another program was run")
         earlier, start, jobs = set(self.findings), self.now, self.machine.jobs.succeeded
+        self.machine.start_run()
         ending = self._run_guest(Path(program), options, guest)
         return RunResult(
             program=os.fspath(program),
@@ -209,6 +208,7 @@ class Board:
             stdout=output.text(),
             stderr=error_output.text(),
             policy=self.policy,
+            figures=self.machine.measurements(start),
         )
 
     def load(

@@ -32,13 +32,13 @@ _COMPILER_KEYS = ("defines", "parameters", "include", "top", "perl")
 
 
 def read_board(path: Path) -> BoardSpec:
-    text = io.StringIO(read_text(path, limit=LONGEST_FILE), newline=None).read()
+    text = io.StringIO(read_text(path, limit=LONGEST_FILE), newline=None).read().replace("\xa0", " ")
     with _within(str(path)):
         try:
             content = tomllib.loads(text)
         except (ValueError, RecursionError) as error:
             raise InputError(f"bad TOML: {error if isinstance(error, ValueError) else 'it nests too deeply'}") from None
-        if not isinstance(version := content.get("format", 1), int) or not 1 <= version <= FORMAT:
+        if str(version := content.get("format", 1)) not in map(str, range(1, FORMAT + 1)):
             raise InputError(f"this vpuemu reads boards up to format {FORMAT}, not format {version!r}")
         board = Table(content, "format", "name", "description", "memory", "device")
         regions = tuple(_regions(board))
@@ -47,7 +47,7 @@ def read_board(path: Path) -> BoardSpec:
         if not regions and not placements:
             raise InputError("it has no [[memory]] and no [[device]]")
         name, description = board.text("name") or path.stem, board.text("description") or f"from {path.name}"
-    return BoardSpec(name=name, description=description, regions=regions, placements=placements, source=path)
+    return BoardSpec(name=name, description=description, regions=regions, placements=placements)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,6 +10,7 @@ from vpuemu.errors import Outcome
 from vpuemu.status import ExitStatus
 
 if TYPE_CHECKING:
+    from vpuemu.machine.device import Measurement
     from vpuemu.machine.findings import Finding
 
 
@@ -39,6 +41,12 @@ class RunResult:
     stdout: str = field(repr=False)
     stderr: str = field(repr=False)
     policy: Policy = field(repr=False)
+    figures: Sequence[Measurement] = field(repr=False, default=())
+
+    @property
+    def measurements(self) -> dict[str, float]:
+        """The time to the first result, if any job succeeded, and the devices' own figures, such as energy."""
+        return {each.key: each.value for each in self.figures}
 
     @property
     def errors(self) -> list[Finding]:

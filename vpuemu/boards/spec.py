@@ -20,26 +20,23 @@ class Payload(NamedTuple):
 
     model: Path | None = None
     input: Path | None = None
+    backup_model: Path | None = None
+    fallback_model: Path | None = None
 
 
-def _preload_nothing(machine: Machine, payload: Payload) -> None:
+def _preload_nothing(machine: Machine, payload: Payload) -> Mapping[str, VirtualFile]:
     if payload != Payload():
         raise InputError("this board has no place for a model or an input picture")
-
-
-def _no_files(machine: Machine, payload: Payload) -> Mapping[str, VirtualFile]:
     return {}
 
 
 @dataclass(frozen=True, kw_only=True)
 class BoardSpec:
-    """``settings`` and ``files`` add to those of the machine and the devices."""
+    """``settings``, and the files that ``preload`` returns, add to those of the machine and the devices."""
 
     name: str
     description: str
     regions: tuple[Region, ...]
     placements: tuple[Placement, ...]
-    source: Path | None = None
     settings: tuple[Setting, ...] = ()
-    preload: Callable[[Machine, Payload], None] = _preload_nothing
-    files: Callable[[Machine, Payload], Mapping[str, VirtualFile]] = _no_files
+    preload: Callable[[Machine, Payload], Mapping[str, VirtualFile]] = _preload_nothing

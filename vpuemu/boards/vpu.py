@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from vpuemu.boards.spec import BoardSpec, Payload
+from vpuemu.devices.platform import Platform
 from vpuemu.devices.vpu.device import VpuDevice
 from vpuemu.errors import InputError
+from vpuemu.machine.files import StoredFile, VirtualFile
 from vpuemu.machine.layout import Placement
 from vpuemu.machine.machine import Machine
 from vpuemu.machine.memory import Region
-from vpuemu.userfiles import open_input, read_input
+from vpuemu.userfiles import read_input
 from vpumodel.builtin import fallback_bytes, frame_bytes, model_bytes
 from vpumodel.errors import ModelError
 from vpumodel.header import Header, read_header
@@ -20,11 +23,12 @@ RESERVED_RAM = Region("reserved RAM", 0x8000_0000, 256 << 20)
 INPUT_ADDRESS = 0x8000_0000
 MODEL_ADDRESS = 0x8040_0000
 FALLBACK_ADDRESS = 0x8400_0000
+_MODEL_ROOM, _FALLBACK_ROOM = FALLBACK_ADDRESS - MODEL_ADDRESS, 16 << 20
 
 
-def preload(machine: Machine, payload: Payload) -> None:
+def preload(machine: Machine, payload: Payload) -> Mapping[str, VirtualFile]:
     """The model is loaded unchecked, so that a driver can be tried on a damaged one."""
-    model = read_input(payload.model, limit=FALLBACK_ADDRESS - MODEL_ADDRESS) if payload.model else model_bytes()
+    model = read_input(payload.model, limit=_MODEL_ROOM) if payload.model else model_bytes()
     machine.memory.load(MODEL_ADDRESS, model)
     try:
         header = _usable_header(model)
@@ -35,7 +39,12 @@ def preload(machine: Machine, payload: Payload) -> None:
     else:
         frame = _frame_from(payload.input, model) if payload.input else frame_bytes(header.width, header.height)
     machine.memory.load(INPUT_ADDRESS, frame)
-    machine.memory.load(FALLBACK_ADDRESS, fallback_bytes())
+    fallback = read_input(payload.fallback_model, limit=_FALLBACK_ROOM) if payload.fallback_model else fallback_bytes()
+    machine.memory.load(FALLBACK_ADDRESS, fallback)
+    files = {"/lib/model.cmod": StoredFile(model)}
+    if payload.backup_model:
+        files["/lib/model.cmod.bak"] = StoredFile(read_input(payload.backup_model, limit=_MODEL_ROOM))
+    return files
 
 
 def _usable_header(model: bytes) -> Header:
@@ -56,6 +65,6 @@ SPEC = BoardSpec(
     name="vpu",
     description="The reference VPU behind /dev/mem (not real RK3588 silicon)",
     regions=(SYSTEM_RAM, RESERVED_RAM),
-    placements=(Placement(VpuDevice),),
+    placements=(Placement(VpuDevice), Placement(Platform)),
     preload=preload,
 )

@@ -12,7 +12,7 @@ import click
 
 from vpuemu.cli import model_convert
 from vpuemu.errors import InputError
-from vpuemu.userfiles import OutputFile, read_input
+from vpuemu.userfiles import read_input
 
 if TYPE_CHECKING:
     from vpumodel.graph import Model
@@ -35,14 +35,20 @@ def _load(path: str) -> tuple[bytes, Model]:
     from vpumodel.header import read_header
 
     shipped = {"builtin": builtin.model_bytes, "fallback": builtin.fallback_bytes}
-    data = shipped[path]() if path in shipped and not Path(path).exists() else read_input(path, limit=cmod.MAX_FILE_SIZE)
+    data = (
+        shipped[path]() if path in shipped and not Path(path).exists() else read_input(path, limit=cmod.MAX_FILE_SIZE)
+    )
     try:
         integrity.verify(data)
         if extra := len(data) - read_header(data).length:
             raise ModelError(f"the file has {extra:,} bytes after the model's end")
         return data, cmod.unpack(data)
     except ModelError as error:
-        remedy = "run 'vpuemu model convert' on it first" if path.casefold().endswith(".onnx") else "convert or copy it again"
+        remedy = (
+            "run 'vpuemu model convert' on it first"
+            if path.casefold().endswith(".onnx")
+            else "convert or copy it again"
+        )
         raise InputError(f"{path}: {error}; {remedy}") from None
 
 
@@ -57,7 +63,7 @@ def info(path: str, as_json: bool) -> None:
 
     data, model = _load(path)
     header, head, pixels = read_header(data), model.head, model.preprocessing
-    facts = {
+    facts: dict[str, object] = {
         "format": header.version,
         "file_bytes": header.length,
         "width": model.width,
@@ -105,4 +111,6 @@ def to_c(path: str, folder: str, name: str) -> None:
     project.write(Path(folder))
     for section, (size, content) in project.sections.items():
         click.echo(f"{section:<9}{size:>12,}  {content}")
-    click.echo(f"Build it, and see each section's final size: make -C {shlex.quote(folder)} CROSS_COMPILE=aarch64-linux-gnu-")
+    click.echo(
+        f"Build it, and see each section's final size: make -C {shlex.quote(folder)} CROSS_COMPILE=aarch64-linux-gnu-"
+    )

@@ -79,7 +79,9 @@ def _report(conversion: Conversion, pictures: int) -> str:
     stages, agreement = conversion.stages, conversion.agreement
     lines = [f"{'stage':<17}{'nodes':>6}{'saved':>7}{'bytes':>12}{'saved':>12}"]
     for before, stage in zip([stages[0], *stages], stages, strict=False):
-        nodes, size = (f"{saved:,}" if saved else "" for saved in (before.nodes - stage.nodes, before.size - stage.size))
+        nodes, size = (
+            f"{saved:,}" if saved else "" for saved in (before.nodes - stage.nodes, before.size - stage.size)
+        )
         lines.append(f"{stage.name:<17}{stage.nodes:>6}{nodes:>7}{stage.size:>12,}{size:>12}".rstrip())
     shown = f"{pictures} picture{'s' * (pictures != 1)}"
     if not agreement.expected:

@@ -16,6 +16,8 @@ from vpuemu.units import parse_int, parse_time
 if TYPE_CHECKING:
     from vpuemu.boards.board import Board
 
+INPUT_OPTIONS = ("model", "input", "backup_model", "fallback_model")
+
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
@@ -75,11 +77,19 @@ board_options = _all_of(
     click.option("--seed", type=NUMBER, default="0", show_default=True, help="Chooses job times and all else random."),
 )
 
-scenario_options = _all_of(
-    click.option(
-        "--fault", "faults", metavar="NAME[=VALUE][@WHEN]", multiple=True, help="Inject a fault, at job:N, all or TIME."
-    ),
+fault_option = click.option(
+    "--fault", "faults", metavar="NAME[=VALUE][@WHEN]", multiple=True, help="Inject a fault, at job:N, all or TIME."
+)
+
+model_options = _all_of(
     click.option("--model", metavar="FILE", help="Preload this .cmod instead of the built-in model."),
+    click.option("--backup-model", metavar="FILE", help="Offer this .cmod as /lib/model.cmod.bak."),
+    click.option("--fallback-model", metavar="FILE", help="Preload this .cmod as the fallback for safe mode."),
+)
+
+scenario_options = _all_of(
+    fault_option,
+    model_options,
     click.option("--input", metavar="IMAGE", help="Preload this picture instead of the built-in frame."),
     click.option("--allow", metavar="RULE", multiple=True, help="Neither show nor fail on this rule's findings."),
     click.option("--strict", is_flag=True, help="Fail on warnings too."),

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vpuemu.cli.options import take_board
+from vpuemu.cli.options import INPUT_OPTIONS, take_board
 from vpuemu.errors import InputError
 from vpuemu.report.formats import FORMATS
 from vpuemu.report.terminal import format_findings, format_result, wants_colour
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def run_and_report(program: str, args: Sequence[str], options: dict[str, Any]) -> ExitStatus:
     """``options`` are named like the parameters of ``Board`` and of ``Board.run``, and like the report formats."""
     outputs = {name: OutputFile(path) for name in FORMATS if (path := options.pop(name, None)) is not None}
-    _refuse_clashes(outputs, inputs=(program, options.get("model"), options.get("input")))
+    refuse_clashes(outputs, inputs=(program, *map(options.get, INPUT_OPTIONS)))
     with take_board(options) as board, ExitStack() as stack:
         reports = {name: stack.enter_context(closing(FORMATS[name].start(board))) for name in outputs}
         try:
@@ -49,7 +49,7 @@ def _standard_streams() -> dict[str, Any]:
     return {name: io.BytesIO() if stream is None else stream.buffer for name, stream in streams.items()}
 
 
-def _refuse_clashes(outputs: Mapping[str, OutputFile], inputs: Iterable[str | None]) -> None:
+def refuse_clashes(outputs: Mapping[str, OutputFile], inputs: Iterable[str | None]) -> None:
     taken = {Path(os.path.realpath(path)): "an input of this run" for path in inputs if path}
     for name, output in outputs.items():
         if output.target in taken:
@@ -61,8 +61,16 @@ def _refuse_clashes(outputs: Mapping[str, OutputFile], inputs: Iterable[str | No
 def _report_interruption(board: Board) -> None:
     polling = board.machine.polls.describe()
     summary = f"vpuemu: interrupted at {format_time(board.now)}" + (f", {one_line(polling)}" if polling else "")
+    tell_findings(board)
+    _tell(summary)
+
+
+def tell_findings(board: Board) -> bool:
+    """Print the board's findings, and return whether any of them fails it."""
     shown = [finding for finding in board.findings if finding.rule not in board.policy.allowed]
-    _tell("\n\n".join((*format_findings(shown, colour=_colour()), summary)))
+    for paragraph in format_findings(shown, colour=_colour()):
+        _tell(paragraph + "\n")
+    return bool(board.errors)
 
 
 def _colour() -> bool:

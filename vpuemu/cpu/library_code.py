@@ -11,7 +11,7 @@ _LIBRARY_SOURCE = re.compile(
     | /zig(lang|-[^/]*)?/(lib/)?(libc|libcxx|libcxxabi|libunwind|compiler_rt|std|c|include)(/|\.zig$)
     | /zig(lang|-[^/]*)?/lib/(zigc|compiler_rt)$
     | /(libgcc|libstdc\+\+-v3|compiler-rt|sysdeps|libgloss|newlib/libc)/ | /(glibc|musl|picolibc)-\d[\d.]*/
-    | /vpudrv[^/]*$
+    | /vpu(drv|net)[^/]*$
     """,
     re.VERBOSE,
 )

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import math
+import os
+import weakref
 import zlib
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack
 from types import CodeType, FrameType
-from typing import cast
+from typing import BinaryIO, cast
 
 from vpudriver.errors import AccessError
 from vpudriver.memory import Buffer, PhysicalMemory, Window
 from vpuemu.errors import RunEnded
 from vpuemu.guests.base import GuestOptions
 from vpuemu.guests.python_files import is_library_file, is_own_file
+from vpuemu.guests.python_io import BoardFileIO
 from vpuemu.guests.python_loops import LoopProbe
+from vpuemu.machine.files import VirtualFile
 from vpuemu.machine.machine import Machine
 from vpuemu.machine.sites import Frame
 from vpuemu.native._python_port import TICK_ACCESSES, Port
@@ -20,6 +26,8 @@ from vpuemu.native.core import ffi, lib
 from vpuemu.units import LONGEST_TIME, SECOND, format_time
 
 __all__ = ["EmulatedDevMem"]
+
+_lock_holders: weakref.WeakKeyDictionary[Machine, dict[str, weakref.ref[EmulatedDevMem]]] = weakref.WeakKeyDictionary()
 
 
 class EmulatedDevMem(PhysicalMemory):
@@ -29,7 +37,8 @@ class EmulatedDevMem(PhysicalMemory):
     ``max_idle_reads`` reads in a row that nothing can change. Both limits may be set at any time.
     """
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, files: Mapping[str, VirtualFile] | None = None) -> None:
+        self._files = files or {}
         self.max_time_ns: int = GuestOptions.max_time_ns
         self.max_idle_reads = 10_000_000
         self._machine = machine
@@ -65,6 +74,23 @@ class EmulatedDevMem(PhysicalMemory):
         time_left = self._opened_ns + self.max_time_ns - clock.now
         clock.sleep_until(clock.now + max(1, min(duration, time_left + 1)))
         self._check_time()
+
+    def open_file(self, path: str, mode: str = "rb") -> BinaryIO:
+        flags = os.O_RDONLY if mode == "rb" else os.O_WRONLY
+        return cast("BinaryIO", BoardFileIO(self._machine, path, self._files.get(path), flags, self._port.begin))
+
+    def has_file(self, path: str) -> bool:
+        return path in self._files and self._files[path].exists()
+
+    def try_lock(self, name: str) -> AbstractContextManager[object] | None:
+        """Each back end of a board counts as a process, which dies when it is closed."""
+        holders = _lock_holders.setdefault(self._machine, {})
+        if (holder := holders.get(name)) and (alive := holder()) and not alive._closed:
+            return None
+        holders[name] = weakref.ref(self)
+        release = ExitStack()
+        release.callback(holders.pop, name, None)
+        return release
 
     def close(self) -> None:
         self._closed = True

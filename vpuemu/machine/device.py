@@ -68,6 +68,14 @@ class Stall(NamedTuple):
     fix: str | None = None
 
 
+class Measurement(NamedTuple):
+    """A figure for a run's summary. ``key`` names it in JSON, and ``text`` is how a person reads it."""
+
+    key: str
+    value: float
+    text: str
+
+
 class Device:
     """Subclass it, set ``regmap``, and keep all that changes in ``self.state``, so that reset and snapshots find it.
 
@@ -127,6 +135,16 @@ class Device:
         """Return the virtual files that a Linux guest sees, by path."""
         return {}
 
+    def on_processes_changed(self, process: int, alive: int) -> None:
+        """Called when a Linux process forks or ends, with the number that are then alive."""
+
+    def on_run_start(self) -> None:
+        """Called at the start of each run."""
+
+    def measurements(self) -> Iterable[Measurement]:
+        """Return the figures of the run that is ending."""
+        return ()
+
     def _suffer(self, name: str, value: Any) -> None:
         self.log("fault", name)
         self.on_fault(name, value)
@@ -170,6 +188,16 @@ class Device:
         """In a write handler, what the register held before the write."""
         previous: int = self._machine.bus.access.previous
         return previous
+
+    @property
+    def process(self) -> int:
+        """The id of the Linux process that is running, or 0."""
+        return self._machine.process
+
+    @property
+    def stall_mark(self) -> Mark:
+        """If the guest is polling for something that an earlier mistake prevents, that finding."""
+        return self._machine.polls.blame()
 
     # Findings and the trace.
 

@@ -77,3 +77,12 @@ class DmaPort:
         if buffer.size and self._admits(buffer, "wrote"):
             self._machine.memory.dma_write(address, data)
             self._machine.jobs.wrote(self._device, buffer)
+
+    def peek(self, address: int, size: int) -> bytes:
+        """Look at RAM with no transfer, as a check or a fault does. What is not wholly in RAM gives no bytes."""
+        memory = self._machine.memory
+        return memory.peek(address, size) if memory.region_at(address, size) and size <= MAX_TRANSFER else b""
+
+    def poke(self, address: int, data: Bytes) -> None:
+        """Change RAM with no transfer, as a fault of the memory itself does. The CPU and DMA both see it at once."""
+        self._machine.memory.load(address, data)

@@ -17,6 +17,7 @@ class Fault:
 
     One that takes a value has ``parse`` and an ``example``; with ``optional``, the example is its default. A
     ``per_job`` fault waits for the device to ask for it with ``job_fault``. Any other is passed to ``on_fault``.
+    Sweeps and the fuzzer try only the examples, so give values that the real hardware could show.
     """
 
     name: str
@@ -26,6 +27,12 @@ class Fault:
     example: str = ""
     optional: bool = False
     per_job: bool = False
+    other_examples: tuple[str, ...] = ()
+
+    @property
+    def samples(self) -> list[str]:
+        """The fault with each of its examples, as sweeps and the fuzzer inject it."""
+        return [f"{self.name}={value}" for value in (self.example, *self.other_examples)] if self.parse else [self.name]
 
 
 class Injection(NamedTuple):

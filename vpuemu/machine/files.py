@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 
@@ -75,3 +76,33 @@ class VirtualFile:
     def poll(self, handle: Handle) -> int:
         """Return the ``select.POLL*`` bits that hold now."""
         return 0x1 | 0x4
+
+
+class ValueFile(VirtualFile):
+    """A small file whose content is computed for each read, like an attribute in /sys."""
+
+    def __init__(self, get: Callable[[], bytes], put: Callable[[bytes], None] | None = None) -> None:
+        self._get, self._put = get, put
+
+    def size(self) -> int:
+        return len(self._get())
+
+    def open(self, handle: Handle) -> None:
+        if handle.writable and self._put is None:
+            raise OSError(errno.EACCES, "the file is read-only")
+
+    def read(self, handle: Handle, offset: int, size: int) -> bytes:
+        return self._get()[offset : offset + size]
+
+    def write(self, handle: Handle, offset: int, data: bytes) -> int:
+        assert self._put is not None
+        self._put(data)
+        return len(data)
+
+
+class StoredFile(ValueFile):
+    """An ordinary read-only file, which a program can also map."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(lambda: content)
+        self.content = content

@@ -81,6 +81,7 @@ class Findings:
         self._context = context
         self.reports: list[Report] = []
         self.counts: list[int] = []
+        self.latest: Mark = 0
         self._numbers: dict[tuple[str, int, Mark], int] = {}
 
     def report(
@@ -120,6 +121,11 @@ class Findings:
         """Take back a report that was no consequence, when the very next access shows that it was no mistake."""
         self.counts[mark - 1] -= 1
 
+    def soften(self, mark: Mark) -> None:
+        """Turn a report that was no consequence into a warning, when the guest shows that it has coped."""
+        self.withdraw(mark)
+        self._add(self.reports[mark - 1]._replace(severity="warning"))
+
     @staticmethod
     def _key(report: Report) -> tuple[str, int, Mark]:
         return (f"{report.rule.id} {report.severity}" if report.rule else "", report.context.site, report.because)
@@ -131,7 +137,8 @@ class Findings:
             self.reports.append(report)
             self.counts.append(0)
         self.counts[number] += 1
-        return report.because or number + 1
+        self.latest = report.because or number + 1
+        return self.latest
 
     def save(self) -> FindingsState:
         return FindingsState(tuple(self.reports), tuple(self.counts))

@@ -67,6 +67,7 @@ class Jobs:
         self._trace = trace
         self.started = 0
         self.succeeded = 0
+        self.first_result_ns: int | None = None
         # Both by device. A finished job's ``writes`` are what it really wrote.
         self.running: dict[str, Job] = {}
         self._unread: dict[str, Job] = {}
@@ -107,6 +108,7 @@ class Jobs:
         written: tuple[Buffer, ...] = ()
         if failure is None:
             self.succeeded += 1
+            self.first_result_ns = self.first_result_ns or self._core.counters.now
             written = tuple(output.buffer for output in self._outputs if output.job.number == job.number)
         if written:
             self._unread[device] = job._replace(writes=written)

@@ -11,7 +11,7 @@ from vpuemu.errors import InputError
 from vpuemu.machine.bus import Bus
 from vpuemu.machine.clock import Clock, ClockState, Timer
 from vpuemu.machine.declarations import rules_of
-from vpuemu.machine.device import Device
+from vpuemu.machine.device import Device, Measurement
 from vpuemu.machine.faults import Fault, Injection, parse_injection
 from vpuemu.machine.files import VirtualFile
 from vpuemu.machine.findings import Findings, FindingsState, Mark
@@ -26,6 +26,7 @@ from vpuemu.machine.sites import Sites
 from vpuemu.machine.trace import Trace
 from vpuemu.machine.wiring import Wiring
 from vpuemu.native.core import Core, ffi, lib
+from vpuemu.units import format_time
 
 _IMMUTABLE = (int, float, str, bytes, tuple, frozenset, type(None))
 
@@ -154,6 +155,24 @@ class Machine:
             self.call(device, getattr(device, timer.method), *timer.args)
         finally:
             self.timer_site = 0
+
+    def start_run(self) -> None:
+        self.jobs.first_result_ns = None
+        for device in self.devices.values():
+            self.call(device, device.on_run_start)
+
+    def measurements(self, start_ns: int) -> list[Measurement]:
+        found = []
+        if self.jobs.first_result_ns is not None:
+            delay = self.jobs.first_result_ns - start_ns
+            found.append(Measurement("first_result_ns", delay, f"first result after {format_time(delay)}"))
+        for device in self.devices.values():
+            self.call(device, lambda device: found.extend(device.measurements()), device)
+        return found
+
+    def processes_changed(self, process: int, alive: int) -> None:
+        for device in self.devices.values():
+            self.call(device, device.on_processes_changed, process, alive)
 
     def random(self, label: str) -> int:
         """Return 64 seeded bits. Each label is a stream of its own, so a new use of chance disturbs no other."""

@@ -85,6 +85,12 @@ class Polls:
         location = machine.sites.location(last.site)
         return f"polling {register.path} ({last.value:#x})" + (f" at {location}" if location else "")
 
+    def blame(self) -> Mark:
+        accesses = [each for each in self._machine.trace.recent(_RECENT) if isinstance(each, Access)]
+        if not self.describe():
+            return 0
+        return self._stall(lib.bus_find(self._machine.core.c, accesses[-1].address, accesses[-1].size, False)).because
+
     def note_abandoned(self) -> None:
         """Under the finding to blame, add the last poll if it timed out on something that could never happen."""
         machine = self._machine

@@ -66,7 +66,7 @@ def _open_source(path: str, *arguments: object, **options: object) -> io.StringI
     with open(path, "rb") as stream:
         # The compiler finds line numbers by offsets into the file, so the mark must keep its place.
         mark = " " * (stream.read(3) == b"\xef\xbb\xbf")
-    return io.StringIO(mark + text.replace("\r\n", " \n").replace("\r", "\n"))
+    return io.StringIO(mark + text.replace("\r\n", " \n").replace("\r", "\n").replace("\xa0", " "))
 
 
 def _refuse_perl(compiler: RDLCompiler, path: Path, folders: list[str]) -> None:

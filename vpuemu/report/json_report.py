@@ -29,6 +29,7 @@ class JsonReport(Report):
             "message": result.message,
             "virtual_ns": result.virtual_ns,
             "jobs": result.jobs,
+            "measurements": result.measurements,
             "findings": [_finding(finding, finding.rule in result.policy.allowed) for finding in result.findings],
         }
         stream.write(json.dumps(document, indent=2).encode() + b"\n")

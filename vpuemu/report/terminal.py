@@ -103,6 +103,7 @@ def format_summary(result: RunResult, *, colour: bool = False) -> str:
     return (
         f"vpuemu: {_paint(verdict, 'success' if passed else 'error', colour)}: {', '.join(counts) or 'no findings'}; "
         f"{describe_ending(result)}; {count_of(result.jobs, 'job')} in {format_time(result.virtual_ns)}"
+        + (f"; {one_line(', '.join(each.text for each in result.figures))}" if result.jobs and result.figures else "")
     )
 
 

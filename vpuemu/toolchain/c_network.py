@@ -93,7 +93,9 @@ class CNetwork:
                 yield f"vpunet_lookup(table, {inputs[0]}, {count}, {out});"
             case graph.Add():
                 (a, b), one = operator.multipliers, 1 << graph.SHIFT
-                offset = operator.output.zero_point * one + one // 2 - sources[0].zero_point * a - sources[1].zero_point * b
+                offset = (
+                    operator.output.zero_point * one + one // 2 - sources[0].zero_point * a - sources[1].zero_point * b
+                )
                 yield f"vpunet_add({inputs[0]}, {a}, {inputs[1]}, {b}, {offset}, {operator.low}, {count}, {out});"
             case graph.Concat():
                 start = 0
@@ -101,7 +103,8 @@ class CNetwork:
                     yield f"vpunet_copy({pointer}, {math.prod(source.shape)}, {out} + {start});"
                     start += math.prod(source.shape)
             case graph.Dequantize():
-                yield f"vpunet_dequantize({inputs[0]}, {sources[0].zero_point}, {_float(sources[0].scale)}, {count}, {out});"
+                zero, scale = sources[0].zero_point, _float(sources[0].scale)
+                yield f"vpunet_dequantize({inputs[0]}, {zero}, {scale}, {count}, {out});"
             case _:
                 yield from self._float_step(operator, inputs, [source.shape for source in sources], out)
 
@@ -149,7 +152,9 @@ def _conv(conv: graph.Conv, source: graph.Tensor) -> str:
     # One long row fills more tiles.
     pointwise = window == (1, 1, 1, 1, 0, 0) and source.shape[1:] == conv.output.shape[1:]
     shapes = (_shape(tensor, conv.groups, as_one_row=pointwise) for tensor in (source, conv.output))
-    return _braces([*shapes, _braces([*window, *conv.dilation]), conv.groups, conv.low, "weights", "bias", "multiplier"])
+    return _braces(
+        [*shapes, _braces([*window, *conv.dilation]), conv.groups, conv.low, "weights", "bias", "multiplier"]
+    )
 
 
 def _strides(shape: Sequence[int]) -> tuple[int, ...]:
@@ -160,7 +165,8 @@ def _strides(shape: Sequence[int]) -> tuple[int, ...]:
 def _map(
     operation: str, shape: Sequence[int], operands: Sequence[tuple[str, Sequence[int]]], out: tuple[str, Sequence[int]]
 ) -> str:
-    pointers, strides = zip(operands[0], operands[-1], out, strict=True)
+    all_three = (operands[0], operands[-1], out)
+    pointers, strides = [each[0] for each in all_three], [each[1] for each in all_three]
     # The last axis is the inner loop, so it should be the longest.
     axes = sorted(range(len(shape)), key=shape.__getitem__)
     lists = (_braces([1] * (_RANK - len(axes)) + [values[axis] for axis in axes]) for values in (shape, *strides))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import ModelProto, NodeProto
+from onnx import ModelProto
 
 from vpuemu.errors import InputError
 from vpuemu.pictures import read_picture
@@ -63,7 +63,10 @@ def convert(path: StrPath, recipe: Recipe, pictures: Sequence[Path], track: Trac
         packed = cmod.pack(model)
     except ModelError as error:
         raise InputError(f"cannot convert {path}: {error}") from None
-    stages += [Stage("quantise", len(model.operators), _array_bytes(model)), Stage("pack", len(model.operators), len(packed))]
+    stages += [
+        Stage("quantise", len(model.operators), _array_bytes(model)),
+        Stage("pack", len(model.operators), len(packed)),
+    ]
 
     agreement, executor = Agreement(), Executor(cmod.unpack(packed))
     for picture, float_boxes in zip(track(pictures, "comparing"), expected, strict=True):
@@ -103,7 +106,9 @@ def _simplify(model: ModelProto, recipe: Recipe, stages: list[Stage]) -> FloatGr
     model = onnx_file.fold(model)
     note("fold")
     known = INT8_OPERATORS | TAIL_OPERATORS
-    _refuse([node.op_type for node in model.graph.node if node.op_type not in known or node.domain not in ("", "ai.onnx")])
+    _refuse(
+        [node.op_type for node in model.graph.node if node.op_type not in known or node.domain not in ("", "ai.onnx")]
+    )
     return FloatGraph(model)
 
 
@@ -113,7 +118,9 @@ def _refuse(unsupported: Sequence[str]) -> None:
         remedy = "export the model without them"
         if "NonMaxSuppression" in unsupported:
             remedy = "export the model without its NMS, which is the CPU's job"
-        raise InputError(f"the model has unsupported operators: {listed}; {remedy} (the manual lists the supported ones)")
+        raise InputError(
+            f"the model has unsupported operators: {listed}; {remedy} (the manual lists the supported ones)"
+        )
 
 
 def _fitting_outputs(head: graph.HeadKind, shapes: Mapping[str, tuple[int, ...]]) -> tuple[str, ...]:
@@ -167,7 +174,9 @@ def _quantise(floats: FloatGraph, recipe: Recipe, head_inputs: Sequence[str]) ->
     int8_layers = layers.layers()
     steps, numbers = tail.finish(len(int8_layers), outputs)
     head = graph.Head(recipe.head, numbers, recipe.score, recipe.iou)
-    return graph.Model(layers.tensor(0), int8_layers, steps, head, recipe.preprocessing, recipe.labels, recipe.max_boxes)
+    return graph.Model(
+        layers.tensor(0), int8_layers, steps, head, recipe.preprocessing, recipe.labels, recipe.max_boxes
+    )
 
 
 def _body(floats: FloatGraph) -> set[str]:

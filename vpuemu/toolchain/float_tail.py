@@ -67,9 +67,12 @@ class TailPlanner:
         elif kind in ("Sigmoid", "Exp"):
             self._numbers[name] = self._append(graph.Unary((self.number(node.input[0]),), Tensor(shape), lower))
         else:
-            own = [floats.constants[each].shape if each in floats.constants else floats.shapes[each] for each in node.input]
+            own = [
+                floats.constants[each].shape if each in floats.constants else floats.shapes[each] for each in node.input
+            ]
             inputs = tuple(
-                self.number(each, (1,) * (len(shape) - len(its)) + its) for each, its in zip(node.input, own, strict=True)
+                self.number(each, (1,) * (len(shape) - len(its)) + its)
+                for each, its in zip(node.input, own, strict=True)
             )
             self._numbers[name] = self._append(graph.Binary(inputs, Tensor(shape), lower))
 
@@ -113,7 +116,9 @@ def _as_view(source: int, positions: Floats) -> graph.View | None:
     if not positions.ndim or not positions.size:
         return None
     offset = int(positions.flat[0])
-    seconds = (tuple(int(at == axis and size > 1) for at, size in enumerate(positions.shape)) for axis in range(positions.ndim))
+    seconds = (
+        tuple(int(at == axis and size > 1) for at, size in enumerate(positions.shape)) for axis in range(positions.ndim)
+    )
     strides = tuple(int(positions[second]) - offset for second in seconds)
     if min(strides) < 0 or not np.array_equal(_positions(positions.shape, offset, strides), positions):
         return None

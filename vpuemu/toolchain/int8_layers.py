@@ -124,7 +124,7 @@ class LayerPlanner:
         if self._floats.variables(node) != [node.input[0]]:
             raise Unsupported("with computed weights")
         weights = constants[node.input[1]]
-        bias = constants[node.input[2]] if len(node.input) > 2 and node.input[2] else np.zeros(len(weights))
+        bias = constants[node.input[2]] if len(node.input) > 2 and node.input[2] else np.zeros_like(weights[:, 0, 0, 0])
         stride, padding, dilation = self._window(node, weights.shape[2:])
         geometry = {"stride": stride, "padding": padding, "dilation": dilation, "groups": options.get("group", 1)}
         self._defer_conv(node.input[0], node.output[0], weights, bias, geometry)
@@ -234,7 +234,10 @@ class LayerPlanner:
             raise Unsupported("with computed indices or sizes")
         if node.op_type in ("Resize", "Upsample") and attributes(node).get("mode", b"nearest") != b"nearest":
             raise Unsupported("in a mode other than nearest")
-        if node.op_type == "Pad" and floats.evaluate(node, {source: np.zeros(floats.shapes[source], np.float32)})[0].any():
+        if (
+            node.op_type == "Pad"
+            and floats.evaluate(node, {source: np.zeros(floats.shapes[source], np.float32)})[0].any()
+        ):
             raise Unsupported("with a value other than 0")
         moved = self._deferred.get(source)
         if not isinstance(moved, _Moved):
@@ -259,7 +262,10 @@ class LayerPlanner:
         if not np.array_equal(chosen, positions):
             raise Unsupported("after a move that mixes channels, rows and columns")
         return self._plan(
-            positions.shape, source.scale, [number], lambda *ends: graph.Select(*ends, channels, rows, columns)
+            positions.shape,
+            source.scale,
+            [number],
+            lambda inputs, out: graph.Select(inputs, out, channels, rows, columns),
         )
 
     def _plan_concat(self, node: NodeProto) -> int:

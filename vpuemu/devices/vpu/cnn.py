@@ -39,7 +39,9 @@ def plan(vpu: Device) -> Plan:
     try:
         header = read_header(vpu.dma.read(start.address, start.size, "model's header"))
     except ModelError as error:
-        _report(vpu, rules.BAD_MODEL, f"the job ends with ERROR, because what is at {start.address:#x} is {error}", start)
+        _report(
+            vpu, rules.BAD_MODEL, f"the job ends with ERROR, because what is at {start.address:#x} is {error}", start
+        )
         return Plan(error=ErrorCode.BAD_MODEL)
     source = buffer_at(vpu, dma.SRC_ADDR, "input", header.frame_size)
     model = buffer_at(vpu, dma.DST_ADDR, "model", header.length)

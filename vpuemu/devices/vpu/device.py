@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from vpuemu.devices.vpu import options, rules
+from vpuemu.devices.vpu import heat, options, rules, sharing
+from vpuemu.devices.vpu.buffers import LockUp
+from vpuemu.devices.vpu.cnn import DRIFT_PIXELS
+from vpuemu.devices.vpu.damage import damage_model
 from vpuemu.devices.vpu.rules import VPU_RULES
 from vpuemu.devices.vpu.state import Box, ErrorCode, TaskType, VpuState
 from vpuemu.devices.vpu.tasks import plan_job, run_task
-from vpuemu.devices.vpu.buffers import LockUp
-from vpuemu.devices.vpu.cnn import DRIFT_PIXELS
 from vpuemu.errors import InputError
-from vpuemu.machine.device import Device, Stall, Write, on_write
-from vpuemu.machine.findings import Cause
+from vpuemu.machine.device import Device, Measurement, Stall, Write, on_write
+from vpuemu.machine.files import ValueFile, VirtualFile
+from vpuemu.machine.findings import HARDWARE, Cause
+from vpuemu.machine.fuzzing import invariant
 from vpuemu.machine.registers import LiveRegister
 from vpuemu.machine.rules import RESERVED_BITS
 from vpuemu.regmap.load import shipped_regmap
@@ -28,6 +31,9 @@ _TRIMMED_MHZ = (800, 750, 700, 700)
 # At full speed. A uniform number raised to this power gives the mean between the two extremes.
 _SHORTEST_JOB, _MEAN_JOB, _LONGEST_JOB = 500 * US, 1200 * US, 3700 * US
 _JOB_SKEW = (_LONGEST_JOB - _SHORTEST_JOB) / (_MEAN_JOB - _SHORTEST_JOB) - 1
+
+_UNSTABLE_SHARE = 0.3
+_RIVAL_RESETS_WITHIN = 3 * MS
 
 _GO = 1
 _FLUSH_BITS = {"24": 1 << 24, "28": 1 << 28, "both": 1 << 24 | 1 << 28}
@@ -47,6 +53,11 @@ class VpuDevice(Device):
             core = self.regs.CORE
             core.RSTN = core.CLK_EN = core.STATE.READY = 1
             self.regs.DMA.OUT_ADDR = WARM_OUTPUT
+        self._change_load()
+
+    def reset(self) -> None:
+        super().reset()
+        self._change_load()
 
     def script_boxes(self, boxes: Iterable[Iterable[float]] | None) -> None:
         """Make CNN jobs return these (x1, y1, x2, y2, score, class) boxes. None ends that."""
@@ -60,29 +71,92 @@ class VpuDevice(Device):
         core = self.regs.CORE
         return _THROTTLED_MHZ if core.PWR_CTRL.THROTTLE else _TRIMMED_MHZ[core.FREQ_TRIM.TRIM]
 
-    # With no firmware.
+    def files(self) -> Mapping[str, VirtualFile]:
+        trim = _TRIMMED_MHZ.index(int(self.setting("max_stable_mhz")))
+        return {
+            "/sys/class/thermal/thermal_zone0/temp": ValueFile(lambda: b"%d\n" % self._heat.millidegrees),
+            "/factory/vpu_calib": ValueFile(lambda: bytes([trim])),
+            "/dev/vpu": _KernelDriverNode(self),
+        }
+
+    @invariant("CORE.STATE.BUSY is set exactly while a job runs")
+    def _busy_means_a_job(self) -> bool:
+        return bool(self.regs.CORE.STATE.BUSY) == (self.job is not None)
+
+    @invariant("CORE.STATE.READY is set only with reset released and the clock running")
+    def _ready_means_powered(self) -> bool:
+        core = self.regs.CORE
+        return bool(core.STATE.READY <= core.CLK_EN.EN <= core.RSTN.RELEASE)
+
+    # Heat.
+
+    @property
+    def _heat(self) -> heat.Heat:
+        return self.state.heat.at(self.now)
+
+    @on_write("CORE.PWR_CTRL", "CORE.FREQ_TRIM", "CORE.IDLE_CTRL", "CORE.CLK_EN")
+    def _change_load(self, written: int = 0) -> None:
+        core = self.regs.CORE
+        running = core.CLK_EN.EN
+        self.state.heat = self._heat._replace(
+            toward_celsius=heat.loaded_celsius(self.mhz) if running and self.job else heat.IDLE_CELSIUS,
+            watts=running * (heat.IDLE_WATTS if core.IDLE_CTRL.IDLE and not self.job else heat.ACTIVE_WATTS),
+        )
+
+    def on_run_start(self) -> None:
+        now = self._heat
+        self.state.heat = now._replace(peak_celsius=now.celsius, joules=0.0)
+        self.state.sharing_mark = 0
+        self.on_processes_changed(0, 1)
+
+    def measurements(self) -> Iterable[Measurement]:
+        joules, peak = self._heat.joules, self._heat.peak_celsius
+        yield Measurement("energy_joules", joules, f"{joules:,.2f} J" if joules >= 1 else f"{joules * 1000:.2f} mJ")
+        yield Measurement("peak_celsius", peak, f"peak {peak:.1f} °C")
+
+    # Faults.
 
     def on_fault(self, name: str, value: Any) -> None:
         if name == "no-firmware":
             self.reset()
             self.state.dead = True
+        elif name == "corrupt-model":
+            damage_model(self, value)
+        elif name == "temperature":
+            self.state.heat = self._heat._replace(celsius=value).at(self.now)
+        elif name == "kernel-driver":
+            self.state.rival = self.state.rival_will_reset = True
+
+    def _reset_by_rival(self) -> None:
+        self.log("fault", "reset by the kernel driver")
+        self.reset()
+        self.regs.CORE.RSTN.spoil(HARDWARE)
+
+    # Which accesses are taken.
+
+    def on_processes_changed(self, process: int, alive: int) -> None:
+        state = self.state
+        state.several_processes = alive > 1
+        if alive <= 1 or (state.claim and state.claim.process == process):
+            state.claim = None
 
     def screens_reads(self) -> bool:
-        return self.state.dead
+        return self.state.dead or self.state.claim is not None
 
     def replace_read(self, register: LiveRegister, value: int) -> int:
-        return NO_FIRMWARE_WORD
-
-    # Which writes are taken.
+        sharing.note_read(self, register, value)
+        return NO_FIRMWARE_WORD if self.state.dead else value
 
     def screens_writes(self) -> bool:
-        return bool(self.regs.CORE.STATE.value != 1)  # anything but ready and idle
+        return bool(self.regs.CORE.STATE.value != 1 or self.state.several_processes)  # 1 is ready and idle
 
     def accept_write(self, write: Write) -> bool:
         core, state, register = self.regs.CORE, self.state, write.register
         just_gated, state.just_gated = state.just_gated, False
         if state.dead:
             return False
+        if state.several_processes:
+            sharing.note_write(self, write)
         if register.path == "CORE.RSTN":
             if just_gated and not write.value & 1:
                 self.withdraw_report(state.stall_mark)
@@ -95,9 +169,11 @@ class VpuDevice(Device):
         if not core.STATE.READY:
             self._lose(write)
             return False
-        if write.changes and (register.path == "CORE.TASK_CFG" or register.path.startswith("DMA.")):
+        if self.job and write.changes and (register.path == "CORE.TASK_CFG" or register.path.startswith("DMA.")):
             message = "the running job keeps the value that it latched at GO"
-            self.report(rules.WRITE_WHILE_BUSY, message, because=state.stall_mark if state.lock_up else 0)
+            self.report(
+                rules.WRITE_WHILE_BUSY, message, because=state.stall_mark if state.lock_up else state.sharing_mark
+            )
         return True
 
     def _lose(self, write: Write) -> None:
@@ -109,6 +185,7 @@ class VpuDevice(Device):
         if not matters:
             return
         because = core.RSTN.mark or core.CLK_EN.mark or state.early_mark or (state.stall_mark if state.lock_up else 0)
+        because = because or state.sharing_mark
         if core.CLK_EN.EN:
             waited = self.now - state.clock_started_ns
             rule = rules.NOT_SETTLED
@@ -192,9 +269,15 @@ class VpuDevice(Device):
         regs, state = self.regs, self.state
         regs.INT.STATUS = regs.INT.ERROR_CODE = regs.CORE.IDLE_CTRL = state.stall_mark = 0
         regs.CORE.STATE.BUSY = 1
-        self.begin_job()
+        self.begin_job(because=state.sharing_mark)
         if self.job is None:  # a fault aimed at this job has reset the device
             return
+        self._change_load()
+        if state.heat.millidegrees > heat.HOT_CELSIUS * 1000 and not regs.CORE.PWR_CTRL.THROTTLE:
+            self.report(rules.OVERHEATED, f"the die is at {state.heat.celsius:.1f} °C, and CORE.PWR_CTRL.THROTTLE is 0")
+        if state.rival_will_reset:
+            state.rival_will_reset = False
+            self.after(round(self.random("rival") * _RIVAL_RESETS_WITHIN), self._reset_by_rival, lasting=True)
         try:
             plan = plan_job(self)._replace(drift=state.residue)
         except LockUp:
@@ -210,6 +293,8 @@ class VpuDevice(Device):
             duration = slow
         if self.job_fault("error", duration):
             plan = plan._replace(error=plan.error or ErrorCode.INTERNAL)
+        if self.mhz > int(self.setting("max_stable_mhz")) and self.random("unstable") < _UNSTABLE_SHARE:
+            plan = plan._replace(error=plan.error or ErrorCode.UNSTABLE_CLOCK)
         state.plan = plan._replace(forced_count=self.job_fault("bad-count", duration))
         if not self.job_fault("hang", duration):
             self.after(duration, self._finish)
@@ -239,6 +324,7 @@ class VpuDevice(Device):
             self.dma.write(plan.output.address, result, "output")
             regs.INT.STATUS.DONE, regs.DMA.OUT_LEN = 1, len(result)
             self.end_job()
+        self._change_load()
 
     # Why a wait cannot end.
 
@@ -267,7 +353,22 @@ class VpuDevice(Device):
             return Stall(why, what, state.stall_mark, "wait for ERROR as well as DONE")
         if status.DONE:
             return Stall("the job is done, and no other is running", what, fix="check which bit the loop waits for")
-        return Stall("no job is running", what, state.stall_mark, "start a job first, and acknowledge DONE only after")
+        return Stall(
+            "no job is running",
+            what,
+            state.stall_mark or state.sharing_mark,
+            "start a job first, and acknowledge DONE only after",
+        )
+
+
+class _KernelDriverNode(VirtualFile):
+    character_device = True
+
+    def __init__(self, vpu: VpuDevice) -> None:
+        self._vpu = vpu
+
+    def exists(self) -> bool:
+        return self._vpu.state.rival
 
 
 def _as_box(box: Iterable[float]) -> Box:

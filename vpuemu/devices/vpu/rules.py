@@ -96,6 +96,21 @@ BAD_JPEG = Rule(
     "A side is at most 4096 pixels. Encoding needs even sides; decoding rounds them up to even, sets DMA.IMG_SIZE, "
     "and writes width * height * 3 / 2 bytes.",
 )
+UNLOCKED_SHARING = Rule(
+    "unlocked-sharing",
+    "two processes use the VPU at once",
+    fix="hold one lock, such as flock or a named semaphore, from a job's first write until its STATUS is read",
+    details="A process has the device from its first write to TASK_CFG, a DMA register or GO until it reads the "
+    "job's result, or until a reset, its exit or its fork. Another's write in that time takes effect as it falls. "
+    "It depends on the schedule, so try several seeds.",
+)
+OVERHEATED = Rule(
+    "overheated",
+    "job started above 85 °C at full speed",
+    fix="read /sys/class/thermal/thermal_zone0/temp, and set CORE.PWR_CTRL.THROTTLE above 85000",
+    severity="warning",
+    details="Under constant load the die tends to 95 °C at 800 MHz, and to 72 °C when throttled.",
+)
 
 VPU_RULES = (
     CLOCK_BEFORE_RESET,
@@ -113,4 +128,6 @@ VPU_RULES = (
     BAD_MODEL,
     CORRUPT_MODEL,
     BAD_JPEG,
+    UNLOCKED_SHARING,
+    OVERHEATED,
 )

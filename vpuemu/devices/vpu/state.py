@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+from vpuemu.devices.vpu.heat import Heat
 from vpuemu.machine.device import lasting
 from vpuemu.machine.findings import Mark
 from vpuemu.machine.jobs import Buffer
 
 # x1, y1, x2, y2, score, class
 Box = tuple[float, float, float, float, float, int]
+
+_COOL = Heat()
 
 
 class TaskType(IntEnum):
@@ -42,6 +45,13 @@ class Plan(NamedTuple):
     forced_count: int | None = None
 
 
+class Claim(NamedTuple):
+    """The process that is using the job's registers, and whether it has written GO."""
+
+    process: int
+    started: bool
+
+
 @dataclass
 class VpuState:
     clock_started_ns: int = 0
@@ -56,6 +66,14 @@ class VpuState:
     early_mark: Mark = 0
     # The last write stopped the clock during a job, which a reset as the next write excuses.
     just_gated: bool = False
+    claim: Claim | None = None
+    several_processes: bool = lasting(False)
+    # The finding about unlocked sharing, from which all later confusion between the processes follows.
+    sharing_mark: Mark = lasting(0)
+    heat: Heat = lasting(_COOL)
+    # A kernel driver is loaded, and has yet to reset the device.
+    rival: bool = lasting(False)
+    rival_will_reset: bool = lasting(False)
     dead: bool = lasting(False)
     scripted_boxes: tuple[Box, ...] | None = lasting(None)
     # The CRC-32 of each model as a fault left it, which tells that damage from the guest's own.

@@ -11,7 +11,7 @@ from vpuemu.guests.linux import limits
 from vpuemu.guests.linux.abi import POLLERR, POLLHUP, POLLIN, POLLOUT, refusal
 from vpuemu.guests.linux.kernel import Kernel
 from vpuemu.guests.linux.open_files import OpenFile, Status
-from vpuemu.guests.linux.process import Timer
+from vpuemu.guests.linux.process import Signal, Timer
 from vpuemu.guests.linux.signals import SIGPIPE, send
 from vpuemu.machine.files import WouldBlock
 
@@ -41,7 +41,7 @@ class PipeEnd(OpenFile):
 
     def write(self, kernel: Kernel, offset: int, data: bytes) -> int:
         if not self.pipe.has_reader:
-            send(kernel.process, SIGPIPE)
+            send(kernel.process, Signal(SIGPIPE, thread=kernel.thread.id))
             raise refusal(errno.EPIPE)
         if not self.poll(kernel):
             raise WouldBlock("room in a pipe")

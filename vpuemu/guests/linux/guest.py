@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from vpuemu.cpu.cpu import Cpu
 from vpuemu.cpu.elf import ElfImage
+from vpuemu.cpu.pages import EXECUTE
 from vpuemu.cpu.stops import Stop, StopKind
 from vpuemu.guests.arm import ArmGuest
 from vpuemu.guests.base import Ending, GuestOptions
@@ -23,11 +24,25 @@ from vpuemu.guests.linux.nodes import FixedFile
 from vpuemu.guests.linux.open_files import StandardInput, StandardOutput
 from vpuemu.guests.linux.page_pool import PagePool
 from vpuemu.guests.linux.pointers import describe_pointer, explain_fault, failed_mapping_near
-from vpuemu.guests.linux.process import KernelState, Process, Thread
+from vpuemu.guests.linux.process import FIRST_ID, KernelState, Process, Signal, Thread
 from vpuemu.guests.linux.scheduler import Scheduler
-from vpuemu.guests.linux.signals import deliver_signals
+from vpuemu.guests.linux.signal_frames import enter_handler, forget_abandoned_handlers
+from vpuemu.guests.linux.signals import (
+    SIG_IGN,
+    SIGBUS,
+    SIGILL,
+    SIGSEGV,
+    SIGTRAP,
+    blocks,
+    deliver_signals,
+    end_process,
+    handler_of,
+)
 from vpuemu.guests.linux.terminal import Terminal
+from vpuemu.machine.files import StoredFile
 from vpuemu.machine.machine import Machine
+
+_MOST_REPEATED_FAULTS = 1000
 
 
 class LinuxSnapshot(NamedTuple):
@@ -89,6 +104,11 @@ class LinuxGuest(ArmGuest):
         thread = self._scheduler.choose()
         if thread is None:
             return None if self._pass_time() else Ending("hang", message=self._scheduler.describe_deadlock())
+        if thread.arriving:
+            signal, thread.arriving = thread.arriving, None
+            if handler_of(kernel, thread.process, signal.number) <= SIG_IGN or self._enter_handler(signal):
+                return None
+            return self._kill(SIGSEGV, Ending("crash", message=f"a signal's handler had no stack{self.place()}"))
         if thread.wait:
             resume_call(kernel)
             return None
@@ -116,13 +136,51 @@ class LinuxGuest(ArmGuest):
         elif stop.kind is StopKind.IDLE:
             return self._idle()
         elif stop.kind in (StopKind.FAULT, StopKind.MISALIGNED):
-            failed = failed_mapping_near(kernel.process, stop.address)
-            hint = explain_fault(self.machine, kernel.process, stop.address, stop.access)
-            return self.fault_ending(stop, hint, because=failed.mark if failed else 0)
+            return self._fault(stop)
         elif stop.kind in (StopKind.TRAP, StopKind.UNDEFINED):
-            if self.is_trap(stop):
-                return Ending("crash", message=f"the program executed a trap instruction{self.place()}")
-            return self.undefined_ending()
+            if not self.is_trap(stop):
+                return self.undefined_ending()
+            ending = Ending("crash", message=f"the program executed a trap instruction{self.place()}")
+            return self._raise(Signal(SIGTRAP if stop.kind is StopKind.TRAP else SIGILL, 1, stop.address), ending)
+        return None
+
+    def _fault(self, stop: Stop) -> Ending | None:
+        process, findings = self.kernel.process, self.machine.findings
+        failed = failed_mapping_near(process, stop.address)
+        hint = explain_fault(self.machine, process, stop.address, stop.access)
+        ending = self.fault_ending(stop, hint, because=failed.mark if failed else 0)
+        if stop.kind is StopKind.MISALIGNED:
+            return self._raise(Signal(SIGBUS, 1, stop.address), ending)
+        area = process.space.area_at(stop.address)
+        past_its_file = area and area.kind in ("device", "file", "shared") and area.permissions & stop.access
+        signal = Signal(SIGBUS if past_its_file else SIGSEGV, 2 if area else 1, stop.address)
+        is_own_finding = stop.access != EXECUTE and not (failed and failed.mark)
+        return self._raise(signal, ending, fault=findings.latest if is_own_finding else 0)
+
+    def _raise(self, signal: Signal, ending: Ending, *, fault: int = 0) -> Ending | None:
+        """Give the running instruction's signal to the program's handler, or else let it end the process."""
+        kernel, thread = self.kernel, self.kernel.thread
+        pc, address, repeats = thread.last_fault
+        repeats = repeats + 1 if (pc, address) == (self.cpu.pc, signal.source) else 0
+        thread.last_fault = (self.cpu.pc, signal.source, repeats)
+        handled = handler_of(kernel, thread.process, signal.number) > SIG_IGN and not blocks(thread, signal.number)
+        if handled and repeats < _MOST_REPEATED_FAULTS and self._enter_handler(signal, fault):
+            return None
+        return self._kill(signal.number, ending)
+
+    def _enter_handler(self, signal: Signal, fault: int = 0) -> bool:
+        try:
+            forget_abandoned_handlers(self.kernel)
+            enter_handler(self.kernel, signal, fault)
+        except OSError:
+            return False
+        return True
+
+    def _kill(self, number: int, ending: Ending) -> Ending | None:
+        """A parent can outlive a child's crash. The first process's ends the run."""
+        if self.kernel.process.id == FIRST_ID:
+            return ending
+        end_process(self.kernel, self.kernel.process, number, ending)
         return None
 
     def _idle(self) -> Ending | None:
@@ -148,5 +206,7 @@ def _prepare_files(
     program = program if is_shared else f"/usr/local/bin/{image.path.name}"
     nodes = builtin_nodes(abi, program) | ({} if is_shared else {program: FixedFile(image.data)})
     folder = os.getcwd() if shares else "/tmp"
-    files = FileSystem(nodes, builtin_devices(machine) | dict(options.files), sysroot, shares, folder)
+    stored = {path: FixedFile(file.content) for path, file in options.files.items() if isinstance(file, StoredFile)}
+    virtual = builtin_devices(machine) | {path: file for path, file in options.files.items() if path not in stored}
+    files = FileSystem(nodes | stored, virtual, sysroot, shares, folder)
     return files, folder, loader.read_interpreter(image, abi, files, sysroot)

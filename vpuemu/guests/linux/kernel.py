@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import os
 import struct
@@ -10,12 +9,11 @@ from typing import Any
 
 from vpuemu.cpu.cpu import Cpu
 from vpuemu.cpu.pages import BadAddress
-from vpuemu.guests.base import Ending
 from vpuemu.guests.linux import limits
 from vpuemu.guests.linux.abi import Abi, refusal
 from vpuemu.guests.linux.filesystem import FileSystem
 from vpuemu.guests.linux.open_files import OpenFile
-from vpuemu.guests.linux.process import FIRST_ID, Descriptor, KernelState, Process, Thread
+from vpuemu.guests.linux.process import Descriptor, KernelState, Process, Thread
 from vpuemu.guests.linux.terminal import Terminal
 from vpuemu.machine.machine import Machine
 
@@ -106,22 +104,27 @@ class Kernel:
     def close(self, process: Process, descriptor: int) -> None:
         file = process.descriptors.pop(descriptor).file
         file.users -= 1
+        if process.record_locks:
+            process.record_locks = [lock for lock in process.record_locks if lock.file != file.identity(self)]
         if not file.users:
             file.close(self)
 
-    def end_process(self, process: Process, wait_status: int, ending: Ending) -> None:
-        state = self.state
-        process.wait_status = wait_status
-        process.alarm = None
-        state.threads = {number: thread for number, thread in state.threads.items() if thread.process is not process}
-        state.changes += 1
-        for descriptor in list(process.descriptors):
-            with contextlib.suppress(OSError):
-                self.close(process, descriptor)
-        if state.threads:  # The last process keeps its memory, for whoever inspects the run.
-            process.space.unmap(0, self.abi.address_limit)
-        if process.id == FIRST_ID:
-            state.ending = ending
+    def announce(self, process: Process) -> None:
+        """Tell the devices that a process has forked or ended."""
+        alive = sum(each.wait_status is None for each in self.state.processes.values())
+        self.machine.processes_changed(process.id, alive)
+
+    def switch_to(self, thread: Thread) -> None:
+        previous = self.state.running
+        if thread is previous:
+            return
+        if previous:
+            previous.registers = self.cpu.save()
+        if previous is None or previous.process is not thread.process:
+            self.cpu.use(thread.process.space)
+        self.cpu.load(thread.registers)
+        self.machine.process = thread.process.id
+        self.state.running = thread
 
     def place(self) -> str:
         """Where the running thread is, in the user's own code, as the end of a sentence."""

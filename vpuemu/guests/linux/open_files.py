@@ -60,6 +60,11 @@ class OpenFile:
     def status(self, kernel: Kernel) -> Status:
         return Status(0o600)
 
+    def identity(self, kernel: Kernel) -> tuple[int, int]:
+        """Equal for all openings of one file."""
+        status = self.status(kernel)
+        return status.volume, status.inode
+
     def read(self, kernel: Kernel, offset: int, size: int) -> bytes:
         raise refusal(errno.EINVAL)
 

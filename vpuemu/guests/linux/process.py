@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,6 +11,7 @@ from vpuemu.guests.linux.address_space import AddressSpace
 from vpuemu.guests.linux.page_pool import PagePool
 
 if TYPE_CHECKING:
+    from vpuemu.guests.linux.kernel import Kernel
     from vpuemu.guests.linux.open_files import OpenFile
 
 FIRST_ID = 100
@@ -34,6 +36,8 @@ class Wait(NamedTuple):
     result: int | None = None
     futex: FutexKey | None = None
     futex_bits: int = 0
+    on_signal: Callable[[Kernel], None] | None = None
+    """Runs if a signal's handler ends the wait."""
 
 
 class Timer(NamedTuple):
@@ -49,6 +53,40 @@ class Timer(NamedTuple):
         if not self.interval_ns:
             return None
         return self._replace(deadline_ns=self.deadline_ns + self.expirations(now) * self.interval_ns)
+
+
+class Signal(NamedTuple):
+    """``source`` is the address of a fault, or the sender's id. With a ``thread``, no other may take it."""
+
+    number: int
+    code: int = 0
+    source: int = 0
+    value: int = 0
+    thread: int = 0
+
+
+class SignalTimer(NamedTuple):
+    signal: Signal
+    clock: int = 0
+    timer: Timer | None = None
+
+
+class HandlerFrame(NamedTuple):
+    """What a handler interrupted. ``fault`` is the finding about the access that raised it, if any."""
+
+    address: int
+    registers: bytes
+    context: bytes
+    wait: Wait | None
+    call_started_ns: int
+    fault: int
+
+
+class RecordLock(NamedTuple):
+    file: tuple[int, int]
+    start: int
+    end: int
+    exclusive: bool
 
 
 class Descriptor(NamedTuple):
@@ -73,10 +111,15 @@ class Process:
     descriptors: dict[int, Descriptor] = field(default_factory=dict)
     umask: int = 0o022
     signal_actions: dict[int, bytes] = field(default_factory=dict)
-    pending_signals: list[int] = field(default_factory=list)
-    alarm: Timer | None = None
+    pending_signals: list[Signal] = field(default_factory=list)
+    timers: dict[int, SignalTimer] = field(default_factory=dict)
+    record_locks: list[RecordLock] = field(default_factory=list)
     failed_mapping: FailedMapping | None = None
     wait_status: int | None = None
+
+    @property
+    def next_alarm(self) -> int | None:
+        return min((each.timer.deadline_ns for each in self.timers.values() if each.timer), default=None)
 
 
 @dataclass(eq=False)
@@ -90,6 +133,13 @@ class Thread:
     blocked_signals: int = 0
     signal_stack: bytes = b""
     clear_id_address: int = 0
+    robust_list: int = 0
+    arriving: Signal | None = None
+    """The signal whose handler it runs next."""
+    handlers: list[HandlerFrame] = field(default_factory=list)
+    mask_to_restore: int | None = None
+    last_fault: tuple[int, int, int] = (0, 0, 0)
+    """The PC, the address, and how often in a row a handler has let it happen again."""
 
 
 @dataclass(eq=False)

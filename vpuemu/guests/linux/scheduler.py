@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from vpuemu.guests.linux.kernel import Kernel
 from vpuemu.guests.linux.process import Thread
 from vpuemu.units import US
@@ -32,33 +34,20 @@ class Scheduler:
             rest, doublings = divmod(rest, _SLICE_DOUBLINGS)
             length = _SHORTEST_SLICE_NS << doublings
             chosen, state.slice_end_ns = ready[index], now + length + rest % length
-        self.switch_to(chosen)
+        self._kernel.switch_to(chosen)
         return chosen
 
     def is_ready(self, thread: Thread) -> bool:
         wait = thread.wait
-        if wait is None or (wait.until_ns is not None and wait.until_ns <= self._kernel.now):
+        if wait is None or thread.arriving or (wait.until_ns is not None and wait.until_ns <= self._kernel.now):
             return True
         return wait.result is None and thread.changes_seen != self._kernel.state.changes
-
-    def switch_to(self, thread: Thread) -> None:
-        kernel, previous = self._kernel, self._kernel.state.running
-        if thread is previous:
-            return
-        if previous:
-            previous.registers = kernel.cpu.save()
-        if previous is None or previous.process is not thread.process:
-            kernel.cpu.use(thread.process.space)
-        kernel.cpu.load(thread.registers)
-        kernel.machine.process = thread.process.id
-        kernel.state.running = thread
 
     def run_limit(self) -> int | None:
         """When the running thread must give up the CPU."""
         state = self._kernel.state
         if len(state.threads) == 1:
-            alarm = self._kernel.process.alarm
-            return alarm.deadline_ns if alarm else None
+            return self._kernel.process.next_alarm
         return min(state.slice_end_ns, self.next_wake_up() or state.slice_end_ns)
 
     def next_wake_up(self) -> int | None:
@@ -66,8 +55,7 @@ class Scheduler:
         kernel = self._kernel
         times: list[int | None] = []
         for thread in kernel.state.threads.values():
-            if thread.process.alarm:
-                times.append(thread.process.alarm.deadline_ns)
+            times.append(thread.process.next_alarm)
             if thread.wait:
                 times.append(thread.wait.until_ns)
                 if thread.wait.result is None:
@@ -77,13 +65,24 @@ class Scheduler:
     def end_slice(self) -> None:
         self._kernel.state.slice_end_ns = 0
 
+    def _holder(self, thread: Thread) -> str:
+        """glibc keeps a mutex's owner 8 bytes after its futex, and a joined thread's id is the futex itself."""
+        kernel = self._kernel
+        if not (thread.wait and thread.wait.futex):
+            return ""
+        for offset, wording in ((0, ", which is thread {}'s,"), (8, ", which thread {} holds,")):
+            with contextlib.suppress(OSError):
+                if (owner := kernel.memory.unpack("I", kernel.cpu.reg(0) + offset)[0]) in kernel.state.threads:
+                    return wording.format(owner)
+        return ""
+
     def describe_deadlock(self) -> str:
         threads = list(self._kernel.state.threads.values())
         waits = []
         for thread in threads:
             assert thread.wait is not None
-            self.switch_to(thread)
+            self._kernel.switch_to(thread)
             kind = "process" if thread.id == thread.process.id else "thread"
             who = f"{kind} {thread.id}" if len(threads) > 1 else "the program"
-            waits.append(f"{who} waits for {thread.wait.waiting_for}{self._kernel.place()}")
+            waits.append(f"{who} waits for {thread.wait.waiting_for}{self._holder(thread)}{self._kernel.place()}")
         return f"deadlock: {'; '.join(waits)}" if len(waits) > 1 else f"{waits[0]}, and nothing can end the wait"

@@ -1,15 +1,21 @@
-"""Sending signals, and their default actions."""
+"""Sending signals, choosing the thread that takes each, and the end of a process."""
 
 from __future__ import annotations
 
+import contextlib
+
 from vpuemu.errors import NotModelled
 from vpuemu.guests.base import Ending
+from vpuemu.guests.linux.futexes import release_robust_locks
 from vpuemu.guests.linux.kernel import Kernel
-from vpuemu.guests.linux.process import Process
+from vpuemu.guests.linux.process import FIRST_ID, Process, Signal, Thread
 
-SIGABRT, SIGKILL, SIGPIPE, SIGALRM, SIGCHLD, SIGSTOP = 6, 9, 13, 14, 17, 19
+SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGKILL, SIGSEGV = 4, 5, 6, 7, 9, 11
+SIGPIPE, SIGALRM, SIGCHLD, SIGSTOP = 13, 14, 17, 19
+_FIRST_QUEUED, _MOST_QUEUED = 32, 1024
 LAST_SIGNAL = 64
 SIG_DFL, SIG_IGN = 0, 1
+_CLD_EXITED, _CLD_KILLED = 1, 2
 
 _NAMES = (
     "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN TTOU URG "
@@ -24,33 +30,78 @@ def signal_name(number: int) -> str:
     return f"SIG{names[number - 1]}" if number <= len(names) else f"signal {number}"
 
 
-def send(process: Process, number: int) -> None:
-    if number not in process.pending_signals and process.wait_status is None:
-        process.pending_signals.append(number)
+def send(process: Process, signal: Signal) -> None:
+    pending = process.pending_signals
+    merges = signal.number < _FIRST_QUEUED and any(
+        (each.number, each.thread) == (signal.number, signal.thread) for each in pending
+    )
+    if not merges and len(pending) < _MOST_QUEUED and process.wait_status is None:
+        pending.append(signal)
+
+
+def handler_of(kernel: Kernel, process: Process, number: int) -> int:
+    return int.from_bytes(process.signal_actions.get(number, b"")[: kernel.abi.word_size], "little")
+
+
+def blocks(thread: Thread, number: int) -> bool:
+    return bool(thread.blocked_signals >> (number - 1) & 1)
 
 
 def deliver_signals(kernel: Kernel) -> None:
-    """Fire the alarms that are due, and act on each pending signal that some thread does not block."""
+    """Fire the timers that are due, and act on each pending signal that some thread does not block."""
     for process in kernel.state.processes.values():
-        if process.alarm and process.alarm.expirations(kernel.now):
-            process.alarm = process.alarm.after_expiring(kernel.now)
-            send(process, SIGALRM)
-        for number in tuple(process.pending_signals):
-            threads = [thread for thread in kernel.state.threads.values() if thread.process is process]
-            if any(not thread.blocked_signals >> (number - 1) & 1 for thread in threads):
-                process.pending_signals.remove(number)
-                _act(kernel, process, number)
+        for number, each in process.timers.items():
+            if each.timer and each.timer.expirations(kernel.now):
+                process.timers[number] = each._replace(timer=each.timer.after_expiring(kernel.now))
+                kernel.state.changes += 1
+                if each.signal.number and each.signal not in process.pending_signals:
+                    send(process, each.signal)
+        for signal in tuple(process.pending_signals):
+            for thread in kernel.state.threads.values():
+                suits = thread.process is process and signal.thread in (0, thread.id)
+                if suits and not blocks(thread, signal.number) and not thread.arriving:
+                    process.pending_signals.remove(signal)
+                    _act(kernel, thread, signal)
+                    break
 
 
-def _act(kernel: Kernel, process: Process, number: int) -> None:
-    name = signal_name(number)
-    handler = int.from_bytes(process.signal_actions.get(number, b"")[: kernel.abi.word_size], "little")
+def _act(kernel: Kernel, thread: Thread, signal: Signal) -> None:
+    process, number = thread.process, signal.number
+    name, handler = signal_name(number), handler_of(kernel, process, number)
     if handler == SIG_IGN or (handler == SIG_DFL and name in _IGNORED_BY_DEFAULT):
         return
     if handler != SIG_DFL:
-        raise NotModelled(f"running the program's handler for {name} is not modelled")
+        thread.arriving = signal
+        return
     if name in _STOPPING:
         raise NotModelled(f"stopping a process with {name} is not modelled")
     what = "aborted" if number == SIGABRT else f"was killed by {name}"
     place = kernel.place() if process is kernel.process else ""
-    kernel.end_process(process, number, Ending("crash", message=f"the program {what}{place}"))
+    end_process(kernel, process, number, Ending("crash", message=f"the program {what}{place}"))
+
+
+def end_process(kernel: Kernel, process: Process, wait_status: int, ending: Ending) -> None:
+    state, running = kernel.state, kernel.thread
+    for thread in [each for each in state.threads.values() if each.process is process]:
+        if thread.robust_list and len(state.processes) > 1:
+            kernel.switch_to(thread)
+            release_robust_locks(kernel, thread)
+        del state.threads[thread.id]
+    kernel.switch_to(running)
+    process.wait_status = wait_status
+    process.timers.clear()
+    state.changes += 1
+    for descriptor in list(process.descriptors):
+        with contextlib.suppress(OSError):
+            kernel.close(process, descriptor)
+    if state.threads:  # The last process keeps its memory, for whoever inspects the run.
+        process.space.unmap(0, kernel.abi.address_limit)
+    if process.id == FIRST_ID:
+        state.ending = ending
+    if parent := state.processes.get(process.parent):
+        killed_by = wait_status & 0x7F
+        send(
+            parent,
+            Signal(SIGCHLD, _CLD_KILLED if killed_by else _CLD_EXITED, process.id, killed_by or wait_status >> 8),
+        )
+    kernel.announce(process)

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import errno
+from functools import partial
 
 from vpuemu.errors import NotModelled
+from vpuemu.guests.linux import limits
 from vpuemu.guests.linux.abi import BOOT_DATE, O_CLOEXEC, O_NONBLOCK, O_RDONLY, refusal
 from vpuemu.guests.linux.calls.table import system_call
 from vpuemu.guests.linux.channels import TimerFile
 from vpuemu.guests.linux.kernel import Kernel
 from vpuemu.guests.linux.loader import CLOCK_TICKS
-from vpuemu.guests.linux.process import Timer, Wait
+from vpuemu.guests.linux.process import Signal, SignalTimer, Timer, Wait
+from vpuemu.guests.linux.signals import LAST_SIGNAL, SIGALRM
 from vpuemu.units import LONGEST_TIME, SECOND, US
 
 CLOCK_REALTIME, CLOCK_MONOTONIC = 0, 1
 _WALL_CLOCKS, _CPU_CLOCKS, _BOOT_CLOCKS = (0, 5, 8, 11), (2, 3), (1, 4, 6, 7, 9)
 _ABSOLUTE = 1
+_SIGEV_NONE, _SIGEV_THREAD_ID, _SI_TIMER, _SI_KERNEL = 1, 4, -2, 0x80
+_ALARM, _NO_ALARM = -1, SignalTimer(Signal(SIGALRM, _SI_KERNEL))
 
 
 def clock_offset(kernel: Kernel, clock: int) -> int:
@@ -91,16 +96,21 @@ def getrusage(kernel: Kernel, _who: int, address: int) -> int:
     return 0
 
 
-@system_call("nanosleep", "p", effect="pause")
-def nanosleep(kernel: Kernel, address: int) -> Wait:
-    return clock_nanosleep(kernel, CLOCK_MONOTONIC, 0, address)
+@system_call("nanosleep", "pp", effect="pause")
+def nanosleep(kernel: Kernel, address: int, remaining: int) -> Wait:
+    return clock_nanosleep(kernel, CLOCK_MONOTONIC, 0, address, remaining)
 
 
-@system_call("clock_nanosleep clock_nanosleep_time64", "iip", effect="pause")
-def clock_nanosleep(kernel: Kernel, clock: int, flags: int, address: int) -> Wait:
+@system_call("clock_nanosleep clock_nanosleep_time64", "iipp", effect="pause")
+def clock_nanosleep(kernel: Kernel, clock: int, flags: int, address: int, remaining: int) -> Wait:
     offset = clock_offset(kernel, clock)
     end = read_time(kernel, address) + (-offset if flags & _ABSOLUTE else kernel.now)
-    return Wait("the end of a sleep", end, result=0)
+    tell_remaining = partial(_write_remaining, remaining, end) if remaining and not flags & _ABSOLUTE else None
+    return Wait("the end of a sleep", end, result=0, on_signal=tell_remaining)
+
+
+def _write_remaining(address: int, end: int, kernel: Kernel) -> None:
+    write_time(kernel, address, end - kernel.now)
 
 
 @system_call("getitimer", "ip", effect="clock")
@@ -108,7 +118,7 @@ def getitimer(kernel: Kernel, which: int, address: int) -> int:
     if which:
         raise NotModelled(f"a timer of CPU time{kernel.place()} is not modelled")
     if address:
-        _write_timer(kernel, address, kernel.process.alarm, US)
+        _write_timer(kernel, address, kernel.process.timers.get(_ALARM, _NO_ALARM).timer, US)
     return 0
 
 
@@ -116,7 +126,52 @@ def getitimer(kernel: Kernel, which: int, address: int) -> int:
 def setitimer(kernel: Kernel, which: int, new: int, old: int) -> int:
     timer = _read_timer(kernel, new, kernel.now, US) if new else None
     getitimer(kernel, which, old)
-    kernel.process.alarm = timer
+    kernel.process.timers[_ALARM] = _NO_ALARM._replace(timer=timer)
+    return 0
+
+
+@system_call("timer_create", "ipp")
+def timer_create(kernel: Kernel, clock: int, event: int, address: int) -> int:
+    clock_offset(kernel, clock)
+    timers = kernel.process.timers
+    number = max(timers, default=-1) + 1
+    value, signal, how, thread = kernel.memory.unpack("Liii", event) if event else (number, SIGALRM, 0, 0)
+    if how != _SIGEV_NONE and not 1 <= signal <= LAST_SIGNAL:
+        raise refusal(errno.EINVAL)
+    if len(timers) >= limits.TIMERS:
+        raise refusal(errno.EAGAIN)
+    kernel.memory.pack("i", address, number)
+    sent = Signal(signal * (how != _SIGEV_NONE), _SI_TIMER, number, value, thread * (how == _SIGEV_THREAD_ID))
+    timers[number] = SignalTimer(sent, clock)
+    return 0
+
+
+def _signal_timer(kernel: Kernel, number: int) -> SignalTimer:
+    if number < 0 or number not in kernel.process.timers:
+        raise refusal(errno.EINVAL)
+    return kernel.process.timers[number]
+
+
+@system_call("timer_gettime timer_gettime64", "ip", effect="clock")
+def timer_gettime(kernel: Kernel, number: int, address: int) -> int:
+    _write_timer(kernel, address, _signal_timer(kernel, number).timer)
+    return 0
+
+
+@system_call("timer_settime timer_settime64", "iipp")
+def timer_settime(kernel: Kernel, number: int, flags: int, new: int, old: int) -> int:
+    current = _signal_timer(kernel, number)
+    timer = _read_timer(kernel, new, -clock_offset(kernel, current.clock) if flags & _ABSOLUTE else kernel.now)
+    if old:
+        _write_timer(kernel, old, current.timer)
+    kernel.process.timers[number] = current._replace(timer=timer)
+    return 0
+
+
+@system_call("timer_delete", "i")
+def timer_delete(kernel: Kernel, number: int) -> int:
+    _signal_timer(kernel, number)
+    del kernel.process.timers[number]
     return 0
 
 

@@ -7,6 +7,7 @@ import errno
 from vpuemu.errors import NotModelled
 from vpuemu.guests.linux import limits
 from vpuemu.guests.linux.abi import O_APPEND, O_CLOEXEC, O_NONBLOCK, O_RDONLY, O_RDWR, O_WRONLY, refusal
+from vpuemu.guests.linux.calls.locks import RECORD_COMMANDS, record_lock
 from vpuemu.guests.linux.calls.table import system_call
 from vpuemu.guests.linux.channels import EventCounter, Pipe, PipeEnd
 from vpuemu.guests.linux.kernel import Kernel
@@ -15,8 +16,6 @@ from vpuemu.guests.linux.process import Wait
 from vpuemu.machine.files import WouldBlock
 
 _F_DUPFD, _F_GETFD, _F_SETFD, _F_GETFL, _F_SETFL, _F_DUPFD_CLOEXEC = 0, 1, 2, 3, 4, 1030
-_F_GETLK, _F_SETLK, _F_UNLCK = (5, 12), (6, 7, 13, 14), 2
-_LOCK_SH, _LOCK_EX, _LOCK_NB, _LOCK_UN = 1, 2, 4, 8
 _MOST_BUFFERS = 1024
 _AF_UNIX = 1
 
@@ -170,7 +169,7 @@ def dup3(kernel: Kernel, old: int, new: int, flags: int | None = None) -> int:
 
 
 @system_call("fcntl fcntl64", "iip")
-def fcntl(kernel: Kernel, descriptor: int, command: int, argument: int) -> int:
+def fcntl(kernel: Kernel, descriptor: int, command: int, argument: int) -> int | Wait:
     file, table = kernel.file(descriptor), kernel.process.descriptors
     if command in (_F_DUPFD, _F_DUPFD_CLOEXEC):
         return kernel.install(file, close_on_exec=command == _F_DUPFD_CLOEXEC, lowest=argument & 0xFFFF_FFFF)
@@ -178,34 +177,14 @@ def fcntl(kernel: Kernel, descriptor: int, command: int, argument: int) -> int:
         return table[descriptor].close_on_exec
     if command == _F_GETFL:
         return file.flags
-    alone = len(kernel.state.processes) == 1  # Then no record lock can be in the way.
+    if command in RECORD_COMMANDS:
+        return record_lock(kernel, file, command, argument)
     if command == _F_SETFD:
         table[descriptor] = table[descriptor]._replace(close_on_exec=bool(argument & 1))
     elif command == _F_SETFL:
         file.flags ^= (file.flags ^ argument) & (O_APPEND | O_NONBLOCK)
-    elif command in _F_GETLK and alone:
-        kernel.memory.pack("h", argument, _F_UNLCK)
-    elif not (command in _F_SETLK and alone):
-        what = "a record lock between processes" if command in _F_GETLK + _F_SETLK else f"fcntl command {command}"
-        raise NotModelled(f"{what}{kernel.place()} is not modelled")
-    return 0
-
-
-@system_call("flock", "ii")
-def flock(kernel: Kernel, descriptor: int, operation: int) -> int | Wait:
-    file, wanted = kernel.file(descriptor), operation & ~_LOCK_NB
-    if wanted not in (_LOCK_SH, _LOCK_EX, _LOCK_UN):
-        raise refusal(errno.EINVAL)
-    file.lock = 0
-    if wanted == _LOCK_UN:
-        return 0
-    for process in kernel.state.processes.values():
-        for other, _ in process.descriptors.values():
-            if other.lock and _LOCK_EX in (other.lock, wanted) and other.status(kernel) == file.status(kernel):
-                if operation & _LOCK_NB:
-                    raise refusal(errno.EWOULDBLOCK)
-                return Wait(f"the lock on {file.path} that process {process.id} holds")
-    file.lock = wanted
+    else:
+        raise NotModelled(f"fcntl command {command}{kernel.place()} is not modelled")
     return 0
 
 

@@ -5,15 +5,30 @@ from __future__ import annotations
 import errno
 
 from vpuemu.errors import NotModelled
-from vpuemu.guests.linux.calls import clocks, descriptors, memory, paths, polling, processes, signalling, system
+from vpuemu.guests.linux.calls import (
+    clocks,
+    descriptors,
+    futexes,
+    locks,
+    memory,
+    paths,
+    polling,
+    processes,
+    signalling,
+    system,
+)
 from vpuemu.guests.linux.calls.table import CALLS, decode_arguments
 from vpuemu.guests.linux.kernel import Kernel
 from vpuemu.guests.linux.process import Wait
+from vpuemu.guests.linux.signal_frames import forget_abandoned_handlers
 
-FAMILIES = (clocks, descriptors, memory, paths, polling, processes, signalling, system)  # Importing registers them.
+# Importing them registers their calls.
+FAMILIES = (clocks, descriptors, futexes, locks, memory, paths, polling, processes, signalling, system)
 
 
 def begin_call(kernel: Kernel) -> None:
+    if kernel.thread.handlers:
+        forget_abandoned_handlers(kernel)
     _attempt(kernel, first=True)
 
 

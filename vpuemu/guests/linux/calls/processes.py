@@ -9,17 +9,14 @@ from vpuemu.errors import NotModelled
 from vpuemu.guests.base import Ending
 from vpuemu.guests.linux import limits
 from vpuemu.guests.linux.abi import refusal
-from vpuemu.guests.linux.calls.clocks import CLOCK_REALTIME, clock_offset, read_time
 from vpuemu.guests.linux.calls.table import system_call
+from vpuemu.guests.linux.futexes import futex_key, release_robust_locks, wake
 from vpuemu.guests.linux.kernel import Kernel
-from vpuemu.guests.linux.nodes import MemoryFile
-from vpuemu.guests.linux.process import FIRST_ID, FutexKey, Process, Thread, Wait
-from vpuemu.guests.linux.signals import SIGCHLD, send
+from vpuemu.guests.linux.process import FIRST_ID, Process, Thread, Wait
+from vpuemu.guests.linux.signals import end_process
 
 _CLONE_VM, _CLONE_THREAD, _CLONE_SETTLS = 0x100, 0x1_0000, 0x8_0000
 _CLONE_PARENT_SETTID, _CLONE_CHILD_CLEARTID, _CLONE_CHILD_SETTID = 0x10_0000, 0x20_0000, 0x100_0000
-_FUTEX_WAIT, _FUTEX_WAKE, _FUTEX_REQUEUE, _FUTEX_CMP_REQUEUE, _FUTEX_WAIT_BITSET, _FUTEX_WAKE_BITSET = 0, 1, 3, 4, 9, 10
-_FUTEX_PRIVATE, _FUTEX_CLOCK_REALTIME, _ANY_BIT = 0x80, 0x100, 0xFFFF_FFFF
 _WNOHANG = 1
 
 
@@ -84,6 +81,7 @@ def clone(kernel: Kernel, flags: int = 0, stack: int = 0, parent_id: int = 0, tl
     if not flags & _CLONE_THREAD:
         thread.process = state.processes[thread.id] = _fork(parent, thread.id)
         cpu.forget_pages()
+        kernel.announce(parent)
     own_registers = cpu.save()
     cpu.set_reg(0, 0)
     cpu.sp = stack or cpu.sp
@@ -119,10 +117,11 @@ def exit_thread(kernel: Kernel, code: int) -> int:
     thread = kernel.thread
     if not any(other.process is thread.process and other is not thread for other in kernel.state.threads.values()):
         return exit_group(kernel, code)
+    release_robust_locks(kernel, thread)
     del kernel.state.threads[thread.id]
     if thread.clear_id_address:
         _store_id(kernel, thread.clear_id_address, 0)
-        _wake(kernel, _futex_key(kernel, thread.clear_id_address), 1)
+        wake(kernel, futex_key(kernel, thread.clear_id_address), 1)
     return 0
 
 
@@ -131,9 +130,7 @@ def exit_group(kernel: Kernel, code: int) -> int:
     process, code, message = kernel.process, code & 0xFF, ""
     if code and kernel.state.failed_open:
         message = f"the program could not open {kernel.state.failed_open!r}; it sees only the host's shared folders"
-    kernel.end_process(process, code << 8, Ending("exited", code, message))
-    if parent := kernel.state.processes.get(process.parent):
-        send(parent, SIGCHLD)
+    end_process(kernel, process, code << 8, Ending("exited", code, message))
     return 0
 
 
@@ -152,54 +149,3 @@ def wait4(kernel: Kernel, wanted: int, status: int, options: int, usage: int) ->
                 kernel.memory.write(usage, bytes(18 * kernel.abi.word_size))
             return child.id
     return 0 if options & _WNOHANG else Wait(f"process {' or '.join(str(child.id) for child in children)} to exit")
-
-
-@system_call("futex futex_time64", "piuppu")
-def futex(kernel: Kernel, address: int, flags: int, value: int, timeout: int, other: int, extra: int) -> int | Wait:
-    operation, key = flags & ~(_FUTEX_PRIVATE | _FUTEX_CLOCK_REALTIME), _futex_key(kernel, address)
-    if address % 4:
-        raise refusal(errno.EINVAL)
-    bits = extra if operation in (_FUTEX_WAIT_BITSET, _FUTEX_WAKE_BITSET) else _ANY_BIT
-    if operation in (_FUTEX_WAKE, _FUTEX_WAKE_BITSET):
-        return _wake(kernel, key, value, bits)
-    if operation in (_FUTEX_WAIT, _FUTEX_WAIT_BITSET):
-        _expect(kernel, address, value)
-        origin = -clock_offset(kernel, CLOCK_REALTIME) if flags & _FUTEX_CLOCK_REALTIME else 0
-        origin = kernel.now if operation == _FUTEX_WAIT else origin
-        until = origin + read_time(kernel, timeout) if timeout else None
-        return Wait(f"a lock, condition or thread (the futex at {address:#x})", until, -errno.ETIMEDOUT, key, bits)
-    if operation not in (_FUTEX_REQUEUE, _FUTEX_CMP_REQUEUE):
-        raise NotModelled(f"futex operation {operation}{kernel.place()} is not modelled")
-    if operation == _FUTEX_CMP_REQUEUE:
-        _expect(kernel, address, extra)
-    woken = _wake(kernel, key, value)
-    moved = _waiters(kernel, key, _ANY_BIT)[: timeout & 0x7FFF_FFFF]
-    for thread, wait in moved:
-        thread.wait = wait._replace(futex=_futex_key(kernel, other))
-    return woken + len(moved)
-
-
-def _expect(kernel: Kernel, address: int, value: int) -> None:
-    if kernel.memory.unpack("I", address) != (value,):
-        raise refusal(errno.EAGAIN)
-
-
-def _futex_key(kernel: Kernel, address: int) -> FutexKey:
-    area = kernel.process.space.area_at(address)
-    if area and area.kind in ("shared", "device"):
-        return FutexKey(
-            area.file.number if isinstance(area.file, MemoryFile) else 0, area.part(address, address).offset
-        )
-    return FutexKey(kernel.process.id, address)
-
-
-def _waiters(kernel: Kernel, key: FutexKey, bits: int) -> list[tuple[Thread, Wait]]:
-    threads = sorted(kernel.state.threads.values(), key=lambda thread: thread.call_started_ns)
-    return [(t, t.wait) for t in threads if t.wait and t.wait.futex == key and t.wait.futex_bits & bits]
-
-
-def _wake(kernel: Kernel, key: FutexKey, count: int, bits: int = _ANY_BIT) -> int:
-    woken = _waiters(kernel, key, bits)[:count]
-    for thread, wait in woken:
-        thread.wait = Wait(wait.waiting_for, kernel.now, result=0)
-    return len(woken)

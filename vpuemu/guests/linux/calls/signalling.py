@@ -5,13 +5,16 @@ from __future__ import annotations
 import errno
 
 from vpuemu.guests.linux.abi import refusal
+from vpuemu.guests.linux.calls.clocks import read_time
 from vpuemu.guests.linux.calls.table import system_call
 from vpuemu.guests.linux.kernel import Kernel
-from vpuemu.guests.linux.process import Process, Wait
+from vpuemu.guests.linux.process import Process, Signal, Wait
+from vpuemu.guests.linux.signal_frames import leave_handler, pack_info
 from vpuemu.guests.linux.signals import LAST_SIGNAL, SIGKILL, SIGSTOP, send
 
 _UNBLOCKABLE = 1 << SIGKILL - 1 | 1 << SIGSTOP - 1
 _SS_DISABLE = 2
+_SI_TKILL = -6
 
 
 @system_call("rt_sigaction", "ipp")
@@ -42,7 +45,7 @@ def sigprocmask(kernel: Kernel, how: int, new: int, old: int) -> int:
 
 @system_call("rt_sigpending", "p")
 def sigpending(kernel: Kernel, address: int) -> int:
-    kernel.memory.pack("Q", address, sum(1 << number - 1 for number in kernel.process.pending_signals))
+    kernel.memory.pack("Q", address, sum({1 << each.number - 1 for each in kernel.process.pending_signals}))
     return 0
 
 
@@ -61,15 +64,42 @@ def pause(kernel: Kernel) -> Wait:
     return Wait("a signal", result=-errno.EINTR)
 
 
+@system_call("rt_sigsuspend", "p", effect="pause")
+def sigsuspend(kernel: Kernel, mask: int) -> Wait:
+    thread = kernel.thread
+    (blocked,) = kernel.memory.unpack("Q", mask)
+    thread.mask_to_restore, thread.blocked_signals = thread.blocked_signals, blocked & ~_UNBLOCKABLE
+    return pause(kernel)
+
+
+@system_call("rt_sigtimedwait rt_sigtimedwait_time64", "ppp")
+def sigtimedwait(kernel: Kernel, mask: int, info: int, timeout: int) -> int | Wait:
+    (wanted,), pending = kernel.memory.unpack("Q", mask), kernel.process.pending_signals
+    for signal in pending:
+        if wanted >> signal.number - 1 & 1 and signal.thread in (0, kernel.thread.id):
+            pending.remove(signal)
+            if info:
+                kernel.memory.write(info, pack_info(kernel, signal))
+            return signal.number
+    deadline = kernel.thread.call_started_ns + read_time(kernel, timeout) if timeout else None
+    if deadline is not None and deadline <= kernel.now:
+        raise refusal(errno.EAGAIN)
+    return Wait("a signal", deadline)
+
+
+system_call("rt_sigreturn")(leave_handler)
+
+
 @system_call("kill", "ii")
 def kill(kernel: Kernel, target: int, number: int) -> int:
     processes = [process for process in kernel.state.processes.values() if target <= 0 or target == process.id]
-    return _signal(processes, number)
+    return _signal(processes, Signal(number, source=kernel.process.id))
 
 
 @system_call("tkill", "ii")
 def tkill(kernel: Kernel, target: int, number: int) -> int:
-    return _signal([thread.process for thread in kernel.state.threads.values() if thread.id == target], number)
+    processes = [thread.process for thread in kernel.state.threads.values() if thread.id == target]
+    return _signal(processes, Signal(number, _SI_TKILL, kernel.process.id, thread=target))
 
 
 @system_call("tgkill", "iii")
@@ -77,11 +107,11 @@ def tgkill(kernel: Kernel, _process: int, target: int, number: int) -> int:
     return tkill(kernel, target, number)
 
 
-def _signal(processes: list[Process], number: int) -> int:
-    if not 0 <= number <= LAST_SIGNAL:
+def _signal(processes: list[Process], signal: Signal) -> int:
+    if not 0 <= signal.number <= LAST_SIGNAL:
         raise refusal(errno.EINVAL)
     if not processes:
         raise refusal(errno.ESRCH)
-    for process in processes if number else ():
-        send(process, number)
+    for process in processes if signal.number else ():
+        send(process, signal)
     return 0

@@ -18,7 +18,7 @@ _REAL_TIME_POLICIES = (1, 2)
 _MOST_RANDOM_BYTES = 32 << 20
 
 
-@system_call("set_robust_list get_robust_list rseq clone3 membarrier close_range openat2 futex_waitv get_mempolicy")
+@system_call("rseq clone3 membarrier close_range openat2 futex_waitv get_mempolicy")
 def probed(kernel: Kernel) -> int:
     """A C library tries these, and does without them on an older kernel."""
     raise refusal(errno.ENOSYS)

@@ -1,0 +1,25 @@
+"""The faults under which the ``vpu_fault_sweep`` marker runs a test."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from vpuemu.boards.catalog import DEFAULT_BOARD, find_board
+from vpuemu.boards.spec import BoardSpec
+from vpuemu.errors import InputError, unknown_name
+from vpuemu.machine.faults import parse_injection
+
+
+def faults_to_sweep(board: str | BoardSpec | None, *more: str, skip: str | Iterable[str] = ()) -> list[str]:
+    spec = board if isinstance(board, BoardSpec) else find_board(board or DEFAULT_BOARD)
+    known = {fault.name: fault for placement in spec.placements for fault in placement.device.faults}
+    skipped = {skip} if isinstance(skip, str) else set(skip)
+    for name in skipped - set(known):
+        raise unknown_name("fault", name, known)
+    for text in more:
+        parse_injection(text, known)
+    if not (
+        faults := [text for name, fault in known.items() if name not in skipped for text in fault.samples] + [*more]
+    ):
+        raise InputError(f"the board {spec.name} has no fault to sweep")
+    return faults

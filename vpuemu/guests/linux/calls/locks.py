@@ -1,0 +1,92 @@
+"""Locks on files: whole ones by ``flock``, and ranges by ``fcntl`` or ``lockf``. Each dies with its holder."""
+
+from __future__ import annotations
+
+import errno
+
+from vpuemu.guests.linux import limits
+from vpuemu.guests.linux.abi import refusal
+from vpuemu.guests.linux.calls.table import system_call
+from vpuemu.guests.linux.kernel import Kernel
+from vpuemu.guests.linux.open_files import OpenFile
+from vpuemu.guests.linux.process import RecordLock, Wait
+
+_LOCK_SH, _LOCK_EX, _LOCK_NB, _LOCK_UN = 1, 2, 4, 8
+_F_GETLK, _F_SETLK, _F_SETLKW = (5, 12), (6, 13), (7, 14)
+_F_WRLCK, _F_UNLCK = 1, 2
+_NO_END = 1 << 63
+RECORD_COMMANDS = (*_F_GETLK, *_F_SETLK, *_F_SETLKW)
+
+
+@system_call("flock", "ii")
+def flock(kernel: Kernel, descriptor: int, operation: int) -> int | Wait:
+    file, wanted = kernel.file(descriptor), operation & ~_LOCK_NB
+    if wanted not in (_LOCK_SH, _LOCK_EX, _LOCK_UN):
+        raise refusal(errno.EINVAL)
+    file.lock = 0
+    if wanted == _LOCK_UN:
+        return 0
+    for process in kernel.state.processes.values():
+        for other, _ in process.descriptors.values():
+            if other.lock and _LOCK_EX in (other.lock, wanted) and other.identity(kernel) == file.identity(kernel):
+                if operation & _LOCK_NB:
+                    raise refusal(errno.EWOULDBLOCK)
+                return Wait(f"the lock on {file.path} that process {process.id} holds")
+    file.lock = wanted
+    return 0
+
+
+def record_lock(kernel: Kernel, file: OpenFile, command: int, address: int) -> int | Wait:
+    fields = "hhiii" if kernel.abi.word_size == 4 and command < 12 else "hh4xqqi"
+    kind, whence, start, length, _ = kernel.memory.unpack(fields, address)
+    if not (0 <= kind <= _F_UNLCK and 0 <= whence <= 2):
+        raise refusal(errno.EINVAL)
+    start += (0, file.position, file.status(kernel).size)[whence]
+    wanted = RecordLock(
+        file.identity(kernel),
+        min(start, start + length),
+        max(start, start + length) if length else _NO_END,
+        kind == _F_WRLCK,
+    )
+    if wanted.start < 0:
+        raise refusal(errno.EINVAL)
+
+    def overlaps(lock: RecordLock) -> bool:
+        return lock.file == wanted.file and lock.start < wanted.end and wanted.start < lock.end
+
+    others = (
+        (each, lock)
+        for each in kernel.state.processes.values()
+        for lock in each.record_locks
+        if each is not kernel.process
+    )
+    conflict = next(
+        ((each, lock) for each, lock in others if overlaps(lock) and (lock.exclusive or wanted.exclusive)), None
+    )
+    if command in _F_GETLK:
+        if conflict is None:
+            kernel.memory.pack("h", address, _F_UNLCK)
+        else:
+            holder, lock = conflict
+            kernel.memory.pack(
+                fields,
+                address,
+                lock.exclusive,
+                0,
+                lock.start,
+                (lock.end - lock.start) * (lock.end != _NO_END),
+                holder.id,
+            )
+        return 0
+    if conflict and kind != _F_UNLCK:
+        if command in _F_SETLK:
+            raise refusal(errno.EAGAIN)
+        return Wait(f"the lock on {file.path} that process {conflict[0].id} holds")
+    kept = [] if kind == _F_UNLCK else [wanted]
+    for lock in kernel.process.record_locks:
+        parts = (lock._replace(end=wanted.start), lock._replace(start=wanted.end)) if overlaps(lock) else (lock,)
+        kept += (part for part in parts if part.start < part.end)
+    if len(kept) > limits.RECORD_LOCKS:
+        raise refusal(errno.ENOLCK)
+    kernel.process.record_locks = kept
+    return 0
