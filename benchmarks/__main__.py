@@ -12,6 +12,8 @@ BENCHMARKS = (
     "arm_polling",
     "python_driver",
     "whole_run",
+    "inference",
+    "scaling",
 )
 
 

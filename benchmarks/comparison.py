@@ -58,6 +58,15 @@ def find_peer(program: str, debian_package: str) -> str:
     raise PeerMissing(f"{program} is not installed (Debian: {debian_package})")
 
 
+def outside_data(name: str) -> Path:
+    from tests.outside import FOLDER
+
+    path: Path = FOLDER / name
+    if not path.exists():
+        raise PeerMissing(f"{name} is not in the test data: set VPUEMU_TEST_DATA")
+    return path
+
+
 def run_command(*command: str | Path) -> Usage:
     """Run a command, given by its full path, that must succeed."""
     report = subprocess.run([sys.executable, "-S", "-c", _LAUNCHER, *command], check=True, stdout=subprocess.PIPE)

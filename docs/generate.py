@@ -33,10 +33,15 @@ def rules() -> list[str]:
 def commands() -> list[str]:
     paragraphs = []
     root = click.Context(group, info_name="vpuemu", terminal_width=118, **group.context_settings)
-    for name in COMMANDS:
-        command = group.get_command(root, name)
+    pending: list[tuple[click.Context, click.Group, str]] = [(root, group, name) for name in COMMANDS]
+    while pending:
+        parent, owner, name = pending.pop(0)
+        command = owner.get_command(parent, name)
         assert command is not None
-        paragraphs += [f"## vpuemu {name}", _verbatim(command.get_help(click.Context(command, root, name)))]
+        context = click.Context(command, parent, name)
+        if isinstance(command, click.Group):
+            pending[:0] = [(context, command, each) for each in command.commands]
+        paragraphs += [f"## {context.command_path}", _verbatim(command.get_help(context))]
     return paragraphs
 
 

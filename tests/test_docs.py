@@ -9,6 +9,7 @@ from docs import generate
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TESTED_PAGES = ["docs/testing-a-driver.md", "docs/production.md", "README.md"]
 
 
 def blocks(page, language):
@@ -30,7 +31,7 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
 
 
 def test_the_example_tests_pass(pytester):
-    source = "\n".join(blocks("docs/testing-a-driver.md", "python") + blocks("README.md", "python"))
+    source = "\n".join(text for page in TESTED_PAGES for text in blocks(page, "python"))
     pytester.makepyfile(test_examples=source)
     outcomes = pytester.runpytest_subprocess("-p", "no:hypothesispytest").parseoutcomes()
     assert list(outcomes) == ["passed"] and outcomes["passed"] >= source.count("def test_")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from vpuemu.boards.board import Board
     from vpuemu.boards.result import RunResult
     from vpuemu.errors import DeviceModelError, InputError, NotModelled, RunEnded, VpuemuError
-    from vpuemu.machine.device import Device, Stall, Write, lasting, on_read, on_write
+    from vpuemu.machine.device import Device, Measurement, Stall, Write, lasting, on_read, on_write
     from vpuemu.machine.faults import Fault
     from vpuemu.machine.findings import Finding
     from vpuemu.machine.jobs import Buffer
@@ -32,6 +32,7 @@ __all__ = [
     "Fault",
     "Finding",
     "InputError",
+    "Measurement",
     "NotModelled",
     "Rule",
     "RunEnded",
@@ -55,6 +56,7 @@ _HOMES = {
     "Fault": "vpuemu.machine.faults",
     "Finding": "vpuemu.machine.findings",
     "InputError": "vpuemu.errors",
+    "Measurement": "vpuemu.machine.device",
     "NotModelled": "vpuemu.errors",
     "Rule": "vpuemu.machine.rules",
     "RunEnded": "vpuemu.errors",

@@ -38,3 +38,13 @@ WEAK int memcmp(const void *first, const void *second, size_t size)
     }
     return 0;
 }
+
+#ifdef __ARM_EABI__
+/* What clang calls instead on ARM32. */
+#define EABI_VERSIONS(alignment)                                                                                \
+    WEAK void __aeabi_memcpy##alignment(void *to, const void *from, size_t size) { memmove(to, from, size); }   \
+    WEAK void __aeabi_memclr##alignment(void *to, size_t size) { memset(to, 0, size); }
+EABI_VERSIONS()
+EABI_VERSIONS(4)
+EABI_VERSIONS(8)
+#endif

@@ -186,6 +186,6 @@ def _check_window(source: Sequence[int], output: Sequence[int], *geometry: Seque
         )
         span = (kernel - 1) * dilation + 1
         after = (count - 1) * stride + span - before - size
-        _require(0 <= before <= span and after <= span, "its padding is wider than its kernel")
+        _require(before >= 0 and max(before, after) <= max(span, MAX_KERNEL_SIDE), "its padding is too wide")
         padded *= before + size + max(after, 0)
     _require(padded <= 2 * MAX_TENSOR_VALUES, "its padded input is too large")

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from vpumodel.frames import PictureError, fit_picture, nv12_to_rgb, read_picture, rgb_to_nv12
+from vpumodel.frames import PictureError, fit_picture, nv12_to_rgb, open_picture, resize_frame, rgb_to_nv12
+
+
+def read_picture(stream, **size):
+    return fit_picture(open_picture(stream), **size)[0]
 
 
 def saved(picture, kind="PNG", **options):
@@ -69,3 +73,9 @@ def test_a_letterbox_keeps_the_shape_and_points_find_their_way_back():
 
 def test_a_sliver_of_a_picture_keeps_one_row():
     assert fit_picture(Image.new("RGB", (5000, 1)), width=8, height=8, letterbox=True)[1].height == 1
+
+
+def test_a_frame_is_resized_with_its_colours_in_place():
+    rgb = np.zeros((4, 8, 3), np.uint8)
+    rgb[:, 4:, 2] = 255
+    assert resize_frame(rgb_to_nv12(rgb), (8, 4), (4, 2)) == rgb_to_nv12(rgb[::2, ::2])

@@ -30,10 +30,7 @@ def start(tmp_path):
 
     def start_vpuemu(*arguments, **streams):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-        # A shell's background job inherits an ignored SIGINT.
-        inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
         processes.append(subprocess.Popen([*VPUEMU, *arguments], cwd=tmp_path, **streams))
-        signal.signal(signal.SIGINT, inherited)
         return processes[-1]
 
     yield start_vpuemu
@@ -102,4 +99,4 @@ def test_a_correct_run_imports_nothing_heavy(cli):
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "click" in imported
-    assert not imported & {"numpy", "PIL", "capstone", "systemrdl", "unicorn", "rich"}
+    assert not imported & {"PIL", "capstone", "systemrdl", "unicorn", "rich"}

@@ -25,7 +25,7 @@ def test_all_three_crcs_hold(side):
 
 def test_the_built_in_frame_suits_the_built_in_model():
     header = read_header(model_bytes())
-    assert header[:6] == (640, 640, 3, 1024, 1, 32)
+    assert header[:6] == (320, 320, 3, 1024, 1, len(model_bytes()))
     assert (header.frame_size, header.output_size) == (len(frame_bytes()), 4 + 28 * 1024)
 
 
@@ -33,8 +33,8 @@ def test_the_built_in_frame_suits_the_built_in_model():
     ("offset", "code", "value", "message"),
     [
         (0, "I", 0, "starts with 0x00000000"),
-        (8, "H", 0, "640x0x3"),
-        (10, "H", 641, "641x640x3"),
+        (8, "H", 0, "320x0x3"),
+        (10, "H", 641, "641x320x3"),
         (14, "H", 0, "no box"),
         (16, "I", 2, "version 2"),
         (20, "I", 31, "31 bytes"),

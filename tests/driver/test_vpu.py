@@ -61,8 +61,8 @@ def test_the_other_flush_bit(board):
 def test_a_loaded_model_sets_the_size_of_the_frame(board, vpu):
     vpu.load_model(pack_model(height=4, width=8, max_boxes=1))
     assert vpu.infer(numpy.full((6, 8), 7, numpy.uint8)) == BOXES[:1]
-    assert board.machine.memory.peek(Layout.input, 49) == b"\x07" * 48 + b"\x80"
-    with pytest.raises(AccessError, match="8x4 NV12 frame of 48 bytes, but this one has 614400"):
+    assert board.machine.memory.peek(Layout.input, 49) == b"\x07" * 48 + frame_bytes()[48:49]
+    with pytest.raises(AccessError, match="8x4 NV12 frame of 48 bytes, but this one has 153600"):
         vpu.infer(frame_bytes())
 
 

@@ -255,7 +255,8 @@ class Device:
         machine = self._machine
         machine.jobs.begin(self.name, machine.current_site(), because)
         machine.apply_faults_for_job(machine.jobs.started)
-        self.extend_job(reads=reads, writes=writes)
+        if self.job:  # A fault aimed at this job may have reset the device.
+            self.extend_job(reads=reads, writes=writes)
 
     def extend_job(self, *, reads: Iterable[Buffer] = (), writes: Iterable[Buffer] = ()) -> None:
         """Add buffers that are known only once the job has read a header."""

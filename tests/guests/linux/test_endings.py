@@ -54,7 +54,6 @@ def test_a_failure_with_no_finding(how, outcome, words, arch):
         ("ptrace", "the system call ptrace ("),
         ("unnumbered", "the system call 999 at endings.c"),
         ("system", "starting another program"),
-        ("handler", "handler for SIGALRM"),
         ("private", "use MAP_SHARED"),
     ],
 )

@@ -102,7 +102,7 @@ def test_a_sysroot_is_read_only_and_its_links_stay_inside(host):
 def test_scratch_folders_hold_links_and_outlive_names():
     assert shell(
         *("write /var/lock/a one", "link /run/lock/a /dev/shm/b", "keep /dev/shm/b", "remove /dev/shm/b"),
-        *("remove /var/lock/a", "kept", "write /sys/class x", "write /dev/null x", "read /dev/null"),
+        *("remove /var/lock/a", "kept", "write /sys/new x", "write /dev/null x", "read /dev/null"),
     ) == ["ok"] * 5 + ["one", EACCES, "ok", ""]
 
 

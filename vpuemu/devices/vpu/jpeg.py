@@ -90,9 +90,9 @@ def _refuse(vpu: Device, why: str, register: LiveRegister | None = None) -> Erro
     mark = vpu.report(
         rules.BAD_JPEG,
         f"the job ends with ERROR: {why}",
-        register=register.path if register else None,
-        because=vpu.job.mark or (register.mark if register else 0),
-        cause=register.last_write if register else None,
+        register=None if register is None else register.path,
+        because=vpu.job.mark or (0 if register is None else register.mark),
+        cause=None if register is None else register.last_write,
     )
     vpu.spoil_job(mark)
     return ErrorCode.BAD_JPEG

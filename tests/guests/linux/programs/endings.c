@@ -20,7 +20,6 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char megabyte[1 << 20];
 static void *take_lock(void *unused) { return pthread_mutex_lock(&lock) ? unused : NULL; }
-static void handler(int number) { _exit(number); }
 
 static int recurse(volatile char *previous)
 {
@@ -43,8 +42,7 @@ int main(int argc, char **argv)
     if (IS("spin")) for (;;) __asm__ volatile("");
     if (IS("doze")) for (;;) sleep(1);
     if (IS("oversleep")) sleep(3600);
-    if (IS("handler")) signal(SIGALRM, handler);
-    if (IS("alarm") || IS("handler")) for (alarm(2);;) __asm__ volatile("");
+    if (IS("alarm")) for (alarm(2);;) __asm__ volatile("");
     if (IS("ptrace")) syscall(SYS_ptrace, 0, 0, 0, 0); /* ptrace */
     if (IS("unnumbered")) syscall(999);
     if (IS("system")) return system("true");
