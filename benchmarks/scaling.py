@@ -56,8 +56,8 @@ def _start_map(folder: Path, registers: int) -> Usage:
         for at in range(registers)
     )
     peripheral = f"<name>P</name><baseAddress>0x40000000</baseAddress><registers>{listed}</registers>"
-    device = f"<device><name>D</name><size>32</size><peripherals><peripheral>{peripheral}</peripheral></peripherals></device>"
-    (folder / "map.svd").write_text(device)
+    peripherals = f"<peripherals><peripheral>{peripheral}</peripheral></peripherals>"
+    (folder / "map.svd").write_text(f"<device><name>D</name><size>32</size>{peripherals}</device>")
     (folder / "board.toml").write_text('[[device]]\nregmap = "map.svd"\n')
     (folder / "read.seq").write_text("read P.R0\n")
     command = (sys.executable, "-m", "vpuemu", "run", folder / "read.seq", "--board", folder / "board.toml")

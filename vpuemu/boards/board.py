@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
@@ -18,6 +18,7 @@ from vpuemu.errors import InputError, RunEnded, unknown_name
 from vpuemu.guests.base import Ending, GuestOptions
 from vpuemu.machine.devmem_file import DevMemFile
 from vpuemu.machine.machine import Machine, print_bytes
+from vpuemu.machine.model_errors import guard_against_hangs
 from vpuemu.units import to_nanoseconds
 from vpuemu.userfiles import StrPath
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from vpuemu.machine.findings import Finding
     from vpuemu.machine.machine import MachineSnapshot
     from vpuemu.machine.rules import Rule
+
+_LONGEST_HANDLER_SECONDS = 10
 
 
 class Board:
@@ -129,6 +132,12 @@ class Board:
         from vpuemu.guests.devmem import EmulatedDevMem
 
         return EmulatedDevMem(self.machine, self._files)
+
+    def intercept(self) -> AbstractContextManager[object]:
+        """Within a ``with`` block, this process's ``/dev/mem``, device files and ``time`` are the board's."""
+        from vpuemu.guests.script.interception import intercept
+
+        return intercept(self.machine, self._files)
 
     def inject(self, fault: str) -> None:
         """Arm a fault, written as for ``--fault``: ``"hang"`` or ``"slow=5ms@job:2"``."""
@@ -252,7 +261,8 @@ class Board:
     def _run_guest(self, program: Path, options: GuestOptions, kind: str | None) -> Ending:
         self.machine.console = options.stdout.write
         try:
-            with closing(load_guest(self.machine, program, options, kind)) as guest:
+            guard = guard_against_hangs(self.machine.devices.values(), _LONGEST_HANDLER_SECONDS)
+            with guard, closing(load_guest(self.machine, program, options, kind)) as guest:
                 ending = guest.run()
         except RunEnded as ended:  # Loading can meet a limit of the emulator too.
             return Ending(ended.outcome, None, ended.message)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _ELF_MAGIC = b"\x7fELF"
 _LONGEST_RAW_IMAGE = 1 << 30
+_LONGEST_SCRIPT = 64 << 20
 
 Loader = Callable[[Machine, Path, GuestOptions, str | None], Guest]
 
@@ -23,7 +25,15 @@ Loader = Callable[[Machine, Path, GuestOptions, str | None], Guest]
 def load_guest(machine: Machine, program: Path, options: GuestOptions, kind: str | None = None) -> Guest:
     """``kind`` is ``linux`` or ``bare``, to overrule what an ELF looks like."""
     _check_kind(kind)
+    if (script := split_script(program)) and script[1]:
+        return _load_script(machine, script[0], options, kind, script[1])
     return _choose_loader(program, options, kind)(machine, program, options, kind)
+
+
+def split_script(program: Path) -> tuple[Path, str] | None:
+    """Read ``driver.py`` or ``driver.py:function``."""
+    match = re.fullmatch(r"(.*\.py)(?::(\w+))?", str(program), re.IGNORECASE | re.DOTALL)
+    return (Path(match[1]), match[2] or "") if match else None
 
 
 def runs_under_linux(image: ElfImage, kind: str | None) -> bool:
@@ -48,12 +58,17 @@ def _choose_loader(program: Path, options: GuestOptions, kind: str | None) -> Lo
     if kind == "bare" or options.arch is not None or options.load_address is not None:
         return _load_raw_image
 
+    if re.match(rb"#!.*python", start):
+        return _load_script
+
     from vpuemu.guests.sequence.parser import looks_like_sequence
 
     if looks_like_sequence(start):
         return _load_sequence
     advice = "; cross-compile it first" if program.suffix in (".c", ".cc", ".cpp", ".S", ".s") else ""
-    raise InputError(f"{program} is not an ELF, a raw image (.bin) or a register sequence (.seq){advice}")
+    raise InputError(
+        f"{program} is not an ELF, a raw image (.bin), a Python script or a register sequence (.seq){advice}"
+    )
 
 
 def _load_elf(machine: Machine, program: Path, options: GuestOptions, kind: str | None) -> Guest:
@@ -86,7 +101,19 @@ def _load_sequence(machine: Machine, program: Path, options: GuestOptions, kind:
     return SequenceGuest(machine, program, options)
 
 
+def _load_script(machine: Machine, program: Path, options: GuestOptions, kind: str | None, function: str = "") -> Guest:
+    from vpuemu.guests.script.guest import ScriptGuest
+
+    source = read_input(program, limit=_LONGEST_SCRIPT)
+    try:
+        compile(source, program, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"{program} is not a Python script: {error}") from None
+    return ScriptGuest(machine, program, options, function)
+
+
 _LOADERS_BY_SUFFIX: dict[str, Loader] = {
     ".bin": _load_raw_image,
+    ".py": _load_script,
     ".seq": _load_sequence,
 }

@@ -33,8 +33,8 @@ from vpuemu.cli.session import run_and_report
 def command(program: str, args: tuple[str, ...], env: tuple[tuple[str, str], ...], **options: Any) -> int:
     """Run a program on an emulated board, and name its mistakes.
 
-    PROGRAM is an AArch64 or ARM32 ELF (Linux or bare metal), a raw image (.bin) or a register sequence (.seq).
-    Its output passes through unchanged. Findings and the summary go to standard error.
+    PROGRAM is an AArch64 or ARM32 ELF (Linux or bare metal), a raw image (.bin), a Python script (.py) or a
+    register sequence (.seq). Its output passes through unchanged. Findings and the summary go to standard error.
 
     \b
     Exit status:

@@ -120,6 +120,13 @@ class Memory:
             lib.memory_peek(self._c, address, data, size, cached)
         return bytes(ffi.buffer(data))
 
+    def expose(self, address: int, size: int) -> memoryview:
+        """A view of RAM as DMA sees it. No rule sees what is done through it."""
+        self._require(address, size)
+        pointer = lib.memory_expose(self._c, address, size)
+        # The destructor does nothing but keep the machine alive for as long as the view.
+        return memoryview(ffi.buffer(ffi.gc(pointer, lambda pointer, owner=self._c: None), size))
+
     # The CPU's side.
 
     def read(self, address: int, size: int, *, cached: bool, site: int = 0) -> bytes:
@@ -192,6 +199,11 @@ class Memory:
     def watch(self, owner: str, watches: Sequence[Watch]) -> None:
         """Replace all of one owner's watches."""
         self.set_watches((*(watch for watch in self.watches if watch.owner != owner), *watches))
+
+    def is_guarded(self, address: int, size: int) -> bool:
+        """Whether some of the range is watched by one that may refuse an access."""
+        near = (each for each in self.watches if each.address < address + size and address < each.address + each.size)
+        return any(not watch.once_a_site for watch in near)
 
     def set_watches(self, watches: Sequence[Watch]) -> None:
         clipped = tuple(

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import sysconfig
 import traceback
-from collections.abc import Callable
-from types import CodeType
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from types import CodeType, FrameType
 
 from vpuemu.errors import DeviceModelError, InputError, RunEnded
+from vpuemu.machine.cpu_time import TICK_SECONDS, on_cpu_ticks
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -39,6 +41,29 @@ def blame_model(error: Exception, during: str = "", method: Callable[..., object
         raise DeviceModelError(f"{_shown(frame.filename)}:{frame.lineno}: in {frame.name}: {problem}") from error
     if method is not None and is_users_file(method.__code__.co_filename):
         raise at_definition(method, problem) from error
+
+
+class ModelHang(DeviceModelError):
+    """One call of a user's device model does not return."""
+
+
+def guard_against_hangs(devices: Collection[object], seconds: float) -> AbstractContextManager[None]:
+    """Within the block, raise ``ModelHang`` if one call of a user's model takes this much CPU time."""
+    watched: FrameType | None = None
+    ticks = 0
+
+    def on_tick(frame: FrameType | None) -> None:
+        nonlocal watched, ticks
+        own = (
+            [each for each, _ in traceback.walk_stack(frame) if is_users_file(each.f_code.co_filename)] if frame else []
+        )
+        calls = [each for each in own if any(each.f_locals.get("self") is device for device in devices)]
+        watched, ticks = calls[-1] if calls else None, ticks + 1 if calls and calls[-1] is watched else 0
+        if watched and ticks * TICK_SECONDS >= seconds:
+            place = f"{_shown(own[0].f_code.co_filename)}:{own[0].f_lineno}"
+            raise ModelHang(f"{place}: {watched.f_code.co_name} has not returned after {seconds:g} s of CPU time")
+
+    return on_cpu_ticks(on_tick)
 
 
 def _shown(file: str) -> str:

@@ -110,6 +110,14 @@ RESERVED_BITS = Rule(
     severity="warning",
     details="Those bits are ignored. All ones written to a write-1-to-clear register is no finding.",
 )
+PACK_INTO_REGISTER = Rule(
+    "pack-into-register",
+    "struct.pack_into used on a register",
+    fix="use memoryview(mapping).cast('I')[offset // 4] = value, which is one store",
+    severity="warning",
+    details="On a board, struct.pack_into first clears the bytes and then stores the value, so the register is "
+    "written twice. Here it is written once.",
+)
 MMAP_UNALIGNED = Rule(
     "mmap-unaligned",
     "/dev/mem mapped at an offset that is not page-aligned",

@@ -32,3 +32,6 @@ class Port:
         """Count such an access."""
 
     def close(self) -> None: ...
+
+class Exporter:
+    """Has the buffer protocol, and answers it with the buffer of what its ``_export()`` returns."""

@@ -165,6 +165,7 @@ uint32_t site_intern(Machine *m, uint32_t parent, uint64_t key);
 void memory_read(Machine *m, uint64_t address, uint8_t *out, uint64_t size, int cached, uint32_t site);
 void memory_write(Machine *m, uint64_t address, const uint8_t *data, uint64_t size, int cached, uint32_t site);
 void memory_peek(Machine *m, uint64_t address, uint8_t *out, uint64_t size, int cached);
+uint8_t *memory_expose(Machine *m, uint64_t address, uint64_t size);
 void memory_load(Machine *m, uint64_t address, const uint8_t *data, uint64_t size);
 void memory_dma_write(Machine *m, uint64_t address, const uint8_t *data, uint64_t size);
 void memory_set_watches(Machine *m, const Watch *watches, uint32_t count);

@@ -131,6 +131,12 @@ void memory_peek(Machine *m, uint64_t address, uint8_t *out, uint64_t size, int 
                 memcpy(out + (at - offset), copy_at(m, at), step);
 }
 
+/* RAM itself, for a view whose accesses we cannot see. It all counts as written. */
+uint8_t *memory_expose(Machine *m, uint64_t address, uint64_t size)
+{
+    return for_writing(m, m->in->arena + offset_of(m, address), size);
+}
+
 NOT_INLINED void memory_read(Machine *m, uint64_t address, uint8_t *out, uint64_t size, int cached, uint32_t site)
 {
     if (is_refused(m, address, size, 0, site)) {

@@ -207,12 +207,34 @@ static PyTypeObject port_type = {
     .tp_methods = port_methods,
 };
 
+/* Before Python 3.12, only C can answer the buffer protocol. */
+static int exporter_get_buffer(PyObject *self, Py_buffer *view, int flags)
+{
+    PyObject *source = PyObject_CallMethod(self, "_export", NULL);
+    view->obj = NULL;
+    int result = source ? PyObject_GetBuffer(source, view, flags) : -1;
+    Py_XDECREF(source);
+    return result;
+}
+
+static PyBufferProcs exporter_buffer = { .bf_getbuffer = exporter_get_buffer };
+
+static PyTypeObject exporter_type = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "vpuemu.native._python_port.Exporter",
+    .tp_basicsize = sizeof(PyObject),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = PyType_GenericNew,
+    .tp_as_buffer = &exporter_buffer,
+};
+
 static PyModuleDef definition = { PyModuleDef_HEAD_INIT, .m_name = "vpuemu.native._python_port", .m_size = -1 };
 
 PyMODINIT_FUNC PyInit__python_port(void)
 {
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddType(module, &port_type) || PyModule_AddIntMacro(module, TICK_ACCESSES)))
+    if (module && (PyModule_AddType(module, &port_type) || PyModule_AddType(module, &exporter_type) ||
+                   PyModule_AddIntMacro(module, TICK_ACCESSES)))
         Py_CLEAR(module);
     return module;
 }

@@ -1,0 +1,1 @@
+"""Unmodified Python scripts as guests: their /dev/mem, files and clocks go to the board."""
