@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from vpuemu.machine.device import Device, Measurement, Stall, Write, lasting, on_read, on_write
     from vpuemu.machine.faults import Fault
     from vpuemu.machine.findings import Finding
+    from vpuemu.machine.fuzzing import Content, FuzzHints, invariant
     from vpuemu.machine.jobs import Buffer
     from vpuemu.machine.rules import Rule
     from vpuemu.machine.settings import Setting
@@ -26,11 +27,13 @@ __all__ = [
     "Board",
     "Buffer",
     "CheckedBoard",
+    "Content",
     "Device",
     "DeviceModelError",
     "ExitStatus",
     "Fault",
     "Finding",
+    "FuzzHints",
     "InputError",
     "Measurement",
     "NotModelled",
@@ -41,6 +44,7 @@ __all__ = [
     "Stall",
     "VpuemuError",
     "Write",
+    "invariant",
     "lasting",
     "on_read",
     "on_write",
@@ -50,6 +54,9 @@ _HOMES = {
     "Board": "vpuemu.boards.board",
     "Buffer": "vpuemu.machine.jobs",
     "CheckedBoard": "vpuemu.report.checked_board",
+    "Content": "vpuemu.machine.fuzzing",
+    "FuzzHints": "vpuemu.machine.fuzzing",
+    "invariant": "vpuemu.machine.fuzzing",
     "Device": "vpuemu.machine.device",
     "DeviceModelError": "vpuemu.errors",
     "ExitStatus": "vpuemu.status",

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
@@ -15,7 +17,7 @@ from vpuemu.boards.programs import load_guest, runs_under_linux
 from vpuemu.boards.result import Policy, RunResult
 from vpuemu.boards.spec import BoardSpec, Payload
 from vpuemu.errors import InputError, RunEnded, unknown_name
-from vpuemu.guests.base import Ending, GuestOptions
+from vpuemu.guests.base import Ending, Guest, GuestOptions
 from vpuemu.machine.devmem_file import DevMemFile
 from vpuemu.machine.machine import Machine, print_bytes
 from vpuemu.machine.model_errors import guard_against_hangs
@@ -55,7 +57,6 @@ class Board:
         if not 0 <= seed < 1 << 64:
             raise InputError(f"the seed {seed} is out of range: use a number from 0 to 2^64 - 1")
         spec = self.spec = name if isinstance(name, BoardSpec) else find_board(name)
-        self.seed = seed
         self._firmware: Firmware | None = None
         self.machine = Machine(
             spec.regions, spec.placements, settings=settings, extra_settings=spec.settings, seed=seed
@@ -80,6 +81,10 @@ class Board:
     def close(self) -> None:
         self._unload("the board was closed")
         self.machine.close()
+
+    @property
+    def seed(self) -> int:
+        return self.machine.seed
 
     @property
     def findings(self) -> list[Finding]:
@@ -172,20 +177,47 @@ class Board:
         share_writable: Iterable[StrPath] = (),
         env: Mapping[str, str] | None = None,
         until: int | str | None = None,
+        replay: StrPath | None = None,
         max_time: int | str = GuestOptions.max_time_ns,
         max_instructions: int = GuestOptions.max_instructions,
         stdin: bytes | BinaryIO = b"",
         stdout: BinaryIO | None = None,
         stderr: BinaryIO | None = None,
     ) -> RunResult:
-        """Run an ELF, a raw image or a register sequence to its end, on the board as it now is.
+        """Run an ELF, a raw image, a script or a register sequence to its end, on the board as it now is.
 
         The options are those of ``vpuemu run``, and a time is nanoseconds or text. The guest's output is kept in
         the result, and also copied to ``stdout`` and ``stderr`` as it comes.
         """
-        output, error_output = Capture(stdout), Capture(stderr)
-        until_symbol = until if isinstance(until, str) and not until.strip().lstrip(".")[:1].isdigit() else None
-        options = GuestOptions(
+        options = self._options(
+            args, arch, load_address, sysroot, share, share_writable, env, until, max_time, max_instructions
+        )
+        options = replace(options, stdin=io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin)
+        load = partial(load_guest, self.machine, Path(program), kind=guest)
+        return self._run(os.fspath(program), load, options, (stdout, stderr), replay)
+
+    def run_sequence(self, text: str) -> RunResult:
+        """Run the steps of a register sequence."""
+        from vpuemu.guests.sequence.guest import SequenceGuest
+
+        return self._run(
+            "<sequence>", partial(SequenceGuest, self.machine, Path("<sequence>"), text=text), GuestOptions()
+        )
+
+    def _options(
+        self,
+        args: str | Iterable[str] = (),
+        arch: str | None = None,
+        load_address: int | None = None,
+        sysroot: StrPath | None = None,
+        share: Iterable[StrPath] = (),
+        share_writable: Iterable[StrPath] = (),
+        env: Mapping[str, str] | None = None,
+        until: int | str | None = None,
+        max_time: int | str = GuestOptions.max_time_ns,
+        max_instructions: int = GuestOptions.max_instructions,
+    ) -> GuestOptions:
+        return GuestOptions(
             args=tuple(_several(args)),
             environment=env or {},
             files=self._files,
@@ -194,20 +226,30 @@ class Board:
             shared_writable=tuple(_folder("shared folder", path) for path in _several(share_writable)),
             arch=arch,
             load_address=load_address,
-            until_symbol=until_symbol,
-            until_ns=None if until is None or until_symbol is not None else to_nanoseconds(until),
             max_time_ns=to_nanoseconds(max_time),
             max_instructions=max_instructions,
-            stdin=io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin,
-            stdout=output,
-            stderr=error_output,
-        )
+        ).stopping_at(until)
+
+    def _run(
+        self,
+        name: str,
+        load: Callable[[GuestOptions], Guest],
+        options: GuestOptions,
+        echoes: tuple[BinaryIO | None, BinaryIO | None] = (None, None),
+        replay: StrPath | None = None,
+    ) -> RunResult:
+        output, error_output = map(Capture, echoes)
         self._unload("another program was run")
-        earlier, start, jobs = set(self.findings), self.now, self.machine.jobs.succeeded
+        earlier = set(self.findings)
+        if replay is not None:
+            from vpuemu.boards.scenario import Scenarios
+
+            Scenarios(self.machine).load(replay)
+        start, jobs = self.now, self.machine.jobs.succeeded
         self.machine.start_run()
-        ending = self._run_guest(Path(program), options, guest)
+        ending = self._run_guest(load, replace(options, stdout=output, stderr=error_output))
         return RunResult(
-            program=os.fspath(program),
+            program=name,
             outcome=ending.outcome,
             exit_code=ending.exit_code,
             message=ending.message,
@@ -218,6 +260,7 @@ class Board:
             stderr=error_output.text(),
             policy=self.policy,
             figures=self.machine.measurements(start),
+            _error=ending.error,
         )
 
     def load(
@@ -238,14 +281,8 @@ class Board:
 
         self._unload("another program was loaded")
         loaded, output, error_output = read_program(Path(program)), Capture(), Capture()
-        options = GuestOptions(
-            files=self._files,
-            sysroot=None if sysroot is None else _folder("sysroot", sysroot),
-            max_time_ns=to_nanoseconds(max_time),
-            max_instructions=max_instructions,
-            stdout=output,
-            stderr=error_output,
-        )
+        options = self._options(sysroot=sysroot, max_time=max_time, max_instructions=max_instructions)
+        options = replace(options, stdout=output, stderr=error_output)
         self.machine.console = output.write
         under_linux = runs_under_linux(loaded[0], guest)
         self._firmware = Firmware(
@@ -258,11 +295,11 @@ class Board:
             self._firmware._close(because)
             self._firmware, self.machine.console = None, print_bytes
 
-    def _run_guest(self, program: Path, options: GuestOptions, kind: str | None) -> Ending:
+    def _run_guest(self, load: Callable[[GuestOptions], Guest], options: GuestOptions) -> Ending:
         self.machine.console = options.stdout.write
         try:
             guard = guard_against_hangs(self.machine.devices.values(), _LONGEST_HANDLER_SECONDS)
-            with guard, closing(load_guest(self.machine, program, options, kind)) as guest:
+            with guard, closing(load(options)) as guest:
                 ending = guest.run()
         except RunEnded as ended:  # Loading can meet a limit of the emulator too.
             return Ending(ended.outcome, None, ended.message)

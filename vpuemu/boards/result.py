@@ -42,6 +42,7 @@ class RunResult:
     stderr: str = field(repr=False)
     policy: Policy = field(repr=False)
     figures: Sequence[Measurement] = field(repr=False, default=())
+    _error: Exception | None = field(repr=False, default=None, compare=False)
 
     @property
     def measurements(self) -> dict[str, float]:

@@ -18,8 +18,7 @@ def faults_to_sweep(board: str | BoardSpec | None, *more: str, skip: str | Itera
         raise unknown_name("fault", name, known)
     for text in more:
         parse_injection(text, known)
-    if not (
-        faults := [text for name, fault in known.items() if name not in skipped for text in fault.samples] + [*more]
-    ):
+    chosen = [fault for fault in known.values() if fault.swept and fault.name not in skipped]
+    if not (faults := [text for fault in chosen for text in fault.samples] + [*more]):
         raise InputError(f"the board {spec.name} has no fault to sweep")
     return faults

@@ -18,6 +18,7 @@ COMMANDS = {
     "init": "vpuemu.cli.init",
     "infer": "vpuemu.cli.infer",
     "model": "vpuemu.cli.model",
+    "fuzz": "vpuemu.cli.fuzz",
 }
 
 

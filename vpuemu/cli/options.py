@@ -53,7 +53,7 @@ NUMBER = option_type("N", _parse_natural)
 ASSIGNMENT = option_type("KEY=VALUE", _parse_assignment)
 
 
-def _all_of(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+def all_of(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     def decorate(command: _Command) -> _Command:
         for option in reversed(options):
             command = option(command)
@@ -71,9 +71,13 @@ board_name_option = click.option(
     help="See 'vpuemu boards', or give a .toml.",
 )
 
-board_options = _all_of(
+settings_option = click.option(
+    "--set", "settings", type=ASSIGNMENT, multiple=True, help="Change one of the board's settings."
+)
+
+board_options = all_of(
     board_name_option,
-    click.option("--set", "settings", type=ASSIGNMENT, multiple=True, help="Change one of the board's settings."),
+    settings_option,
     click.option("--seed", type=NUMBER, default="0", show_default=True, help="Chooses job times and all else random."),
 )
 
@@ -81,13 +85,13 @@ fault_option = click.option(
     "--fault", "faults", metavar="NAME[=VALUE][@WHEN]", multiple=True, help="Inject a fault, at job:N, all or TIME."
 )
 
-model_options = _all_of(
+model_options = all_of(
     click.option("--model", metavar="FILE", help="Preload this .cmod instead of the built-in model."),
     click.option("--backup-model", metavar="FILE", help="Offer this .cmod as /lib/model.cmod.bak."),
     click.option("--fallback-model", metavar="FILE", help="Preload this .cmod as the fallback for safe mode."),
 )
 
-scenario_options = _all_of(
+scenario_options = all_of(
     fault_option,
     model_options,
     click.option("--input", metavar="IMAGE", help="Preload this picture instead of the built-in frame."),
@@ -95,13 +99,34 @@ scenario_options = _all_of(
     click.option("--strict", is_flag=True, help="Fail on warnings too."),
 )
 
-report_options = _all_of(*(click.option(f"--{name}", metavar="FILE", help=kind.help) for name, kind in FORMATS.items()))
+program_options = all_of(
+    click.option("--max-time", type=TIME, help="Give up after this much virtual time.  [default: 60s]"),
+    click.option("--max-instructions", type=NUMBER, help="Give up after this many instructions.  [default: 5 billion]"),
+    click.option("--until", metavar="SYMBOL|TIME", help="Stop there with success, for firmware that never exits."),
+    click.option(
+        "--guest", type=click.Choice(["linux", "bare"], case_sensitive=False), help="Overrule what an ELF looks like."
+    ),
+    click.option("--arch", metavar="aarch64|arm", help="The instruction set of a raw image."),
+    click.option("--load-address", type=NUMBER, metavar="ADDRESS", help="Where a raw image is loaded and starts."),
+    click.option("--sysroot", metavar="DIR", help="Where a dynamic program's loader and libraries are."),
+    click.option("--share", metavar="DIR", multiple=True, help="Let the guest read this folder."),
+    click.option(
+        "--env", type=ASSIGNMENT, multiple=True, help="Set a variable for a Linux guest, which sees none of yours."
+    ),
+)
+
+report_options = all_of(*(click.option(f"--{name}", metavar="FILE", help=kind.help) for name, kind in FORMATS.items()))
 
 
-def take_board(options: dict[str, Any]) -> Board:
-    """Start a board from the options that are named like its parameters, and remove them from ``options``."""
+def take_board_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove and return the options that are named like the parameters of ``Board``."""
     from vpuemu.boards.board import Board
 
     chosen = {name: options.pop(name) for name in inspect.signature(Board).parameters if name in options}
-    chosen["settings"] = dict(chosen.get("settings", ()))
-    return Board(**chosen)
+    return chosen | {"settings": dict(chosen.get("settings", ()))}
+
+
+def take_board(options: dict[str, Any]) -> Board:
+    from vpuemu.boards.board import Board
+
+    return Board(**take_board_arguments(options))

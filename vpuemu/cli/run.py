@@ -6,7 +6,12 @@ from typing import Any
 
 import click
 
-from vpuemu.cli.options import ASSIGNMENT, NUMBER, TIME, board_options, report_options, scenario_options
+from vpuemu.cli.options import (
+    board_options,
+    program_options,
+    report_options,
+    scenario_options,
+)
 from vpuemu.cli.session import run_and_report
 
 
@@ -15,20 +20,9 @@ from vpuemu.cli.session import run_and_report
 @click.argument("args", nargs=-1, metavar="[-- ARGS]")
 @board_options
 @scenario_options
-@click.option("--max-time", type=TIME, help="Give up after this much virtual time.  [default: 60s]")
-@click.option("--max-instructions", type=NUMBER, help="Give up after this many instructions.  [default: 5 billion]")
-@click.option("--until", metavar="SYMBOL|TIME", help="Stop there with success, for firmware that never exits.")
-@click.option(
-    "--guest", type=click.Choice(["linux", "bare"], case_sensitive=False), help="Overrule what an ELF looks like."
-)
-@click.option("--arch", metavar="aarch64|arm", help="The instruction set of a raw image.")
-@click.option("--load-address", type=NUMBER, metavar="ADDRESS", help="Where a raw image is loaded and starts.")
-@click.option("--sysroot", metavar="DIR", help="Where a dynamic program's loader and libraries are.")
-@click.option("--share", metavar="DIR", multiple=True, help="Let the guest read this folder.")
+@program_options
+@click.option("--replay", metavar="FILE", help="Let the hardware do what 'vpuemu fuzz driver' wrote in this file.")
 @click.option("--share-writable", metavar="DIR", multiple=True, help="Let the guest read and write this folder.")
-@click.option(
-    "--env", type=ASSIGNMENT, multiple=True, help="Set a variable for a Linux guest, which sees none of yours."
-)
 @report_options
 def command(program: str, args: tuple[str, ...], env: tuple[tuple[str, str], ...], **options: Any) -> int:
     """Run a program on an emulated board, and name its mistakes.

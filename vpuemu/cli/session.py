@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def run_and_report(program: str, args: Sequence[str], options: dict[str, Any]) -> ExitStatus:
     """``options`` are named like the parameters of ``Board`` and of ``Board.run``, and like the report formats."""
     outputs = {name: OutputFile(path) for name in FORMATS if (path := options.pop(name, None)) is not None}
-    refuse_clashes(outputs, inputs=(program, *map(options.get, INPUT_OPTIONS)))
+    refuse_clashes(outputs, inputs=(program, *map(options.get, (*INPUT_OPTIONS, "replay"))))
     with take_board(options) as board, ExitStack() as stack:
         reports = {name: stack.enter_context(closing(FORMATS[name].start(board))) for name in outputs}
         try:

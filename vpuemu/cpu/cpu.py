@@ -65,6 +65,7 @@ class Cpu(CpuRegisters):
         self._roots: dict[object, int] = {}
         self._breaks: set[int] = set()
         self._calls = 0
+        self._coverage: Any = None
         self._c.takes_interrupts = not user_mode
         self._c.orders_stores = user_mode
         self._c.slice_end = _SLICE
@@ -212,6 +213,18 @@ class Cpu(CpuRegisters):
     def remove_break(self, address: int) -> None:
         self._breaks.discard(address & ~1)
         lib.cpu_set_breaks(self._c, list(self._breaks), len(self._breaks))
+
+    def take_coverage(self) -> list[int]:
+        """Return the stretches of code that ran since the last call, which starts the recording."""
+        if self._coverage is None:
+            self._coverage = self._c.coverage = ffi.new("CodeCoverage *")
+        stretches: list[int] = ffi.unpack(self._coverage.stretches, lib.coverage_take(self._c))
+        return stretches
+
+    def renew_slice(self) -> None:
+        """Look for endless loops at the same points as any other run from this state."""
+        self._calls = 0
+        self._c.slice_end = self._c.instructions + _SLICE
 
     # Threads and snapshots.
 

@@ -70,6 +70,17 @@ class Unit:
             file, line = self._path(_value(scope, "call_file")), _value(scope, "call_line")
         return places or [Place(file, line, None)]
 
+    def lines(self) -> Iterator[tuple[int, int, str, int]]:
+        """Each range of addresses that has a line: its start, its end, the file and the line."""
+        for sequence in self._sequences:
+            ends = [*(row.address for row in sequence.rows[1:]), sequence.end]
+            for row, end in zip(sequence.rows, ends, strict=True) if self._is_live(sequence) else ():
+                if row.line and row.address < end and (file := self._path(row.file)):
+                    yield row.address, end, file, row.line
+
+    def _is_live(self, sequence: _Sequence) -> bool:
+        return bool(sequence.rows[0].address or (self.function_at_zero and self._sequence_at(0) is sequence))
+
     @cached_property
     def function_at_zero(self) -> Any:
         """The function or label that really is at address 0, if it is in this unit."""

@@ -36,6 +36,13 @@ class SourceLines:
         library = is_library_source(outer.file) if outer.file else self._is_library_without_source(symbol)
         return (*frames, Frame(outer.file, outer.line, function, pc, library))
 
+    def own_lines(self) -> Iterator[tuple[int, int, str, int]]:
+        """``Unit.lines`` of all the code that the user wrote."""
+        with suppress(Exception):
+            for unit in list(self._each_unit()):
+                if not is_library_source(unit.source):
+                    yield from (each for each in unit.lines() if not is_library_source(each[2]))
+
     def _is_library_without_source(self, symbol: str | None) -> bool:
         if is_runtime_file(self._image.path.name) or (symbol is not None and is_runtime_symbol(symbol)):
             return True

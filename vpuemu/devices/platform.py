@@ -21,6 +21,7 @@ WATCHDOG_EXPIRED = Rule(
     fix="write to /dev/watchdog on every path, waits and fallbacks included, and write 'V' before closing it",
     details="Opening /dev/watchdog starts it, with a timeout of 1 s. It resets the board, which ends the run as a "
     "crash. The finding is at the last feed.",
+    needs_program=True,
 )
 
 _GETSUPPORT, _GETSTATUS, _GETBOOTSTATUS, _SETOPTIONS = 0x8028_5700, 0x8004_5701, 0x8004_5702, 0x8004_5704

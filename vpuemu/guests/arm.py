@@ -58,6 +58,17 @@ class ArmGuest:
             pass
         return ending
 
+    def run_to(self, symbol: str) -> bool:
+        """Return whether the program has the symbol, and got there."""
+        if (address := self.symbol_address(symbol)) is None or address & ~1 == self._goal:
+            return False
+        goal, self._goal = self._goal, address & ~1
+        self.cpu.break_at(address)
+        ending = self.run()
+        self.cpu.remove_break(address)
+        self._goal = goal
+        return ending.outcome == "exited" and self.cpu.pc == address & ~1
+
     def advance(self) -> Ending | None:
         """Take one step, and turn whatever ends the run into an ``Ending``."""
         try:

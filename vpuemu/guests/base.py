@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
 from vpuemu.errors import Outcome
 from vpuemu.machine.files import VirtualFile
-from vpuemu.units import SECOND
+from vpuemu.units import SECOND, to_nanoseconds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +33,20 @@ class GuestOptions:
     stdout: BinaryIO = field(default_factory=io.BytesIO)
     stderr: BinaryIO = field(default_factory=io.BytesIO)
 
+    def stopping_at(self, until: int | str | None) -> GuestOptions:
+        """``until`` is a symbol, a time, or None for the program's own end."""
+        if isinstance(until, str) and not until.strip().lstrip(".")[:1].isdigit():
+            return replace(self, until_symbol=until)
+        return self if until is None else replace(self, until_ns=to_nanoseconds(until))
+
 
 class Ending(NamedTuple):
-    """How a run ended. ``exit_code`` is set only for the outcome ``exited``."""
+    """How a run ended. ``exit_code`` is set only for the outcome ``exited``, and ``error`` for a script's crash."""
 
     outcome: Outcome
     exit_code: int | None = None
     message: str = ""
+    error: Exception | None = None
 
 
 class Guest(Protocol):

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from vpuemu.errors import RunEnded
+from vpuemu.errors import InputError, RunEnded
 from vpuemu.machine import rules
 from vpuemu.machine.findings import Context, Findings, Mark
 from vpuemu.machine.memory import Memory
@@ -74,6 +74,14 @@ class Bus:
                 stored = self.states[index].value & self._c.registers[index].readable
                 value |= (stored >> 8 * (at - self.registers[index].address) & 0xFF) << 8 * (at - address)
         return value
+
+    def force_read(self, index: int, value: int, *, skip: int, lasts: bool) -> None:
+        """Make a register give a value that its device would not, after ``skip`` more reads."""
+        counters = self._core.counters
+        if counters.forced_count == lib.MAX_FORCED_READS:
+            raise InputError(f"at most {lib.MAX_FORCED_READS} reads can be forced")
+        self._c.forced[counters.forced_count] = (value, skip, index, lasts)
+        counters.forced_count += 1
 
     def register_at(self, address: int, size: int = 4, write: bool = False) -> Register | None:
         index = lib.bus_find(self._c, address, size, write) if 0 <= address < 1 << 64 else -1

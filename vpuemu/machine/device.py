@@ -11,6 +11,7 @@ from vpuemu.machine.dma import DmaPort
 from vpuemu.machine.faults import Fault, take_job_fault
 from vpuemu.machine.files import VirtualFile
 from vpuemu.machine.findings import Cause, Mark
+from vpuemu.machine.fuzzing import FuzzHints
 from vpuemu.machine.jobs import Buffer, Job
 from vpuemu.machine.registers import LiveRegister, Registers
 from vpuemu.machine.rules import Rule
@@ -144,6 +145,10 @@ class Device:
     def measurements(self) -> Iterable[Measurement]:
         """Return the figures of the run that is ending."""
         return ()
+
+    def fuzz_hints(self) -> FuzzHints:
+        """Tell the fuzzers what the register map cannot."""
+        return FuzzHints()
 
     def _suffer(self, name: str, value: Any) -> None:
         self.log("fault", name)

@@ -62,6 +62,7 @@ class DmaPort:
         if not self.reaches(buffer.address, buffer.size):
             self.refuse(self.why_unreachable(buffer))
             return False
+        self._machine.dma_bytes += buffer.size
         self._machine.jobs.check_clean(self._device, buffer)
         self._machine.trace.log(self._device, "dma", f"{verb} {buffer}")
         return True

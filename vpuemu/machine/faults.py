@@ -17,7 +17,8 @@ class Fault:
 
     One that takes a value has ``parse`` and an ``example``; with ``optional``, the example is its default. A
     ``per_job`` fault waits for the device to ask for it with ``job_fault``. Any other is passed to ``on_fault``.
-    Sweeps and the fuzzer try only the examples, so give values that the real hardware could show.
+    Sweeps and the fuzzer try only the examples, so give values that the real hardware could show. Sweeps leave
+    out a fault that is not ``swept``.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Fault:
     optional: bool = False
     per_job: bool = False
     other_examples: tuple[str, ...] = ()
+    swept: bool = True
 
     @property
     def samples(self) -> list[str]:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
+from vpuemu.errors import DeviceModelError
 from vpuemu.machine.jobs import Buffer
+from vpuemu.machine.model_errors import at_definition, blame_model
 
 Check = TypeVar("Check", bound=Callable[[Any], object])
 
@@ -44,6 +46,21 @@ def invariants_of(devices: Iterable[object]) -> list[Invariant]:
             declared |= {name: member.invariant for name, member in vars(base).items() if hasattr(member, "invariant")}
         found += [Invariant(text, getattr(device, name), each_step) for name, (text, each_step) in declared.items()]
     return found
+
+
+class InvariantBroken(DeviceModelError):
+    """A device model is in a state that it declared impossible."""
+
+
+def check_invariants(invariants: Iterable[Invariant]) -> None:
+    for statement, holds, _ in invariants:
+        try:
+            held = holds()
+        except Exception as error:
+            blame_model(error, method=holds)
+            raise
+        if not held:
+            raise InvariantBroken(str(at_definition(holds, f"the invariant is broken: {statement}")))
 
 
 class Content(NamedTuple):

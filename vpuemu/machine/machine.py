@@ -89,6 +89,7 @@ class Machine:
 
         self.injections: list[Injection] = []
         self.time_queries = 0
+        self.dma_bytes = 0
         self.timer_site = 0
         self._draws: dict[str, int] = {}
 

@@ -12,7 +12,8 @@ Severity = Literal["error", "warning"]
 class Rule:
     """A kind of mistake. ``id`` is stable, ``summary`` titles each finding, and ``details`` is for ``explain``.
 
-    ``repeated`` words several consequences as one, and may hold ``{count}``.
+    ``repeated`` words several consequences as one, and may hold ``{count}``. With ``needs_program``, no register
+    sequence can break it.
     """
 
     id: str
@@ -22,6 +23,7 @@ class Rule:
     severity: Severity = "error"
     details: str = ""
     repeated: str = ""
+    needs_program: bool = False
 
 
 DMA_ADDRESS = Rule(
@@ -51,6 +53,7 @@ STALE_CACHE = Rule(
     fix="invalidate the buffer after the job and before reading it, or map it uncached (O_SYNC)",
     details="DMA is not coherent. The CPU sees what a device wrote only once the cache line has been invalidated, "
     "with DC CIVAC for example. Until then it reads old data.",
+    needs_program=True,
 )
 DIRTY_CACHE = Rule(
     "dirty-cache",
@@ -59,6 +62,7 @@ DIRTY_CACHE = Rule(
     details="DMA is not coherent. A device sees what the CPU stored only once the line has been cleaned, and a dirty "
     "line that is written back later destroys the device's output. Any store dirties a whole 64-byte line, even one "
     "of the same value.",
+    needs_program=True,
 )
 CLEAR_CACHE_NOT_DMA = Rule(
     "clear-cache-not-dma",
@@ -67,6 +71,7 @@ CLEAR_CACHE_NOT_DMA = Rule(
     severity="warning",
     details="The call makes new instructions executable. On real cores it neither invalidates data lines nor cleans "
     "them as far as a device. Here it acts as clean-and-invalidate; with --set cache=strict it does nothing for DMA.",
+    needs_program=True,
 )
 MISSING_BARRIER = Rule(
     "missing-barrier",
@@ -75,6 +80,7 @@ MISSING_BARRIER = Rule(
     severity="warning",
     details="The register write may reach the device before the data reaches memory. A DSB, a DMB or a system call "
     "orders them. The rule applies only to ARM code with the MMU on.",
+    needs_program=True,
 )
 ACCESS_WIDTH = Rule(
     "access-width",
@@ -117,12 +123,14 @@ PACK_INTO_REGISTER = Rule(
     severity="warning",
     details="On a board, struct.pack_into first clears the bytes and then stores the value, so the register is "
     "written twice. Here it is written once.",
+    needs_program=True,
 )
 MMAP_UNALIGNED = Rule(
     "mmap-unaligned",
     "/dev/mem mapped at an offset that is not page-aligned",
     fix="map from the start of the page, and add the remainder to the pointer",
     details="mmap fails with EINVAL.",
+    needs_program=True,
 )
 UNMAPPED_ACCESS = Rule(
     "unmapped-access",
@@ -144,12 +152,14 @@ SPIN_WITHOUT_ACCESS = Rule(
     fix="read the register, or the flag that a handler sets, through a volatile pointer",
     details="Without volatile the compiler reads once and then loops on the result. The rule names an empty endless "
     "loop that directly follows a test of a register read, or that leaves a job's output unread.",
+    needs_program=True,
 )
 INTERRUPT_STORM = Rule(
     "interrupt-storm",
     "interrupt handler returns with the line still high",
     fix="acknowledge the interrupt at the device before the handler returns",
     details="The line is level-sensitive, so the handler is entered again at once and nothing else ever runs.",
+    needs_program=True,
 )
 
 MACHINE_RULES = tuple(rule for rule in list(globals().values()) if isinstance(rule, Rule))

@@ -57,6 +57,15 @@ typedef struct {
     uint8_t continued; /* the same instruction made the access before */
 } Access;
 
+#define MAX_FORCED_READS 16
+
+/* After `skip` more reads of a register, the next one gives `value`, and so do all later ones if it `lasts`. */
+typedef struct {
+    uint64_t value, skip;
+    int32_t index; /* -1 once it is used up */
+    uint8_t lasts;
+} ForcedRead;
+
 /* ---- Trace and sites ---- */
 
 #define TRACE_CAPACITY 16384
@@ -111,7 +120,7 @@ typedef struct {
 /* The scalars that a snapshot holds. */
 typedef struct {
     uint64_t now, reads, writes, held_lines, dirty_lines;
-    uint32_t barrier_epoch, stale_site, clear_cache_site;
+    uint32_t barrier_epoch, stale_site, clear_cache_site, forced_count;
 } Counters;
 
 typedef struct {
@@ -124,6 +133,7 @@ typedef struct {
     uint8_t progress;      /* something happened that an endless loop would not do */
     uint8_t strict_cache, wants_long_polls, streams_trace;
     Access access;
+    ForcedRead forced[MAX_FORCED_READS];
 
     Register *registers;
     RegisterState *states;
@@ -202,6 +212,16 @@ typedef struct {
     uint64_t time, instructions, reads, records, exits;
 } Turn;
 
+#define MAX_STRETCHES 32768
+
+/* The straight stretches of code that have run, each as (start << 16 | last instruction's offset). */
+typedef struct {
+    uint32_t count;
+    uint64_t stretches[MAX_STRETCHES];
+    uint32_t places[MAX_STRETCHES]; /* of each in the hash table */
+    uint64_t slots[65536];
+} CodeCoverage;
+
 typedef struct {
     uint64_t instructions, slice_end, until, timer_at;
     uint64_t last_pc;
@@ -216,6 +236,7 @@ typedef struct {
     int32_t read_index;
     uint64_t target_since; /* when branches began to go where the last one went */
     Turn turn;
+    CodeCoverage *coverage; /* or NULL */
     struct CpuInternals *in;
 } Cpu;
 
@@ -236,5 +257,6 @@ uint32_t cpu_site(Cpu *cpu);
 uint32_t cpu_caller_site(Cpu *cpu);
 void cpu_enter_handler(Cpu *cpu, uint64_t interrupted_pc);
 uint32_t cpu_active_handlers(Cpu *cpu);
+uint32_t coverage_take(Cpu *cpu);
 void probe_start(Cpu *cpu);
 void probe_skip(Cpu *cpu, uint64_t turns);

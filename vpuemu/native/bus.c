@@ -135,6 +135,22 @@ static int is_ram(const Machine *m, uint64_t address, uint32_t size)
     return region && size <= 8 && address - region->base + size <= region->size;
 }
 
+static NOT_INLINED uint64_t force_read(Machine *m, uint64_t value)
+{
+    for (ForcedRead *forced = m->forced; forced < m->forced + m->counters.forced_count; forced++) {
+        if (forced->index != m->access.index)
+            continue;
+        m->progress |= forced->skip || !forced->lasts;
+        if (forced->skip) {
+            forced->skip--;
+        } else {
+            value = forced->value;
+            forced->index = forced->lasts ? forced->index : -1;
+        }
+    }
+    return value;
+}
+
 uint64_t bus_read(Machine *m, uint64_t address, uint32_t size, uint32_t site)
 {
     uint64_t value = 0;
@@ -159,6 +175,8 @@ uint64_t bus_read_register(Machine *m, uint64_t address, uint32_t size, uint32_t
         m->access.value = m->access.previous = value;
         value = notify(m, NOTICE_READ, 0, 0);
     }
+    if (unlikely(m->counters.forced_count))
+        value = force_read(m, value);
     state->last_read = value;
     value = (value & lanes) >> shift;
     trace_access(m, value, 0);

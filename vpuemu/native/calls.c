@@ -98,6 +98,9 @@ void calls_branched(Cpu *cpu, uint64_t pc)
 {
     CpuInternals *in = cpu->in;
     in->expected_pc = pc;
+    if (unlikely(cpu->coverage))
+        coverage_note(cpu);
+    in->stretch_start = pc;
     if (pc != in->last_target) {
         in->last_target = pc;
         cpu->target_since = cpu->instructions;
@@ -115,7 +118,7 @@ void calls_branched(Cpu *cpu, uint64_t pc)
 int calls_repeat_branch(const Cpu *cpu, uint64_t pc)
 {
     const CpuInternals *in = cpu->in;
-    return pc == in->last_target && in->is_64bit && classify(A64, cpu->last_opcode, 4) == DIRECT;
+    return pc == in->last_target && in->is_64bit && !cpu->coverage && classify(A64, cpu->last_opcode, 4) == DIRECT;
 }
 
 /* A handler may run on another stack, so nothing unwinds past its entry. */

@@ -68,7 +68,7 @@ void cpu_jump(Cpu *cpu, uint64_t address)
 
 /* What a thread keeps beside Unicorn's context and its calls. */
 typedef struct {
-    uint64_t expected_pc, passing_break, last_pc;
+    uint64_t expected_pc, passing_break, last_pc, stretch_start;
     uint32_t last_opcode, depth;
     uint8_t last_size, last_thumb;
 } Saved;
@@ -82,7 +82,7 @@ size_t cpu_save(Cpu *cpu, uint8_t *out)
         Saved saved;
         memset(&saved, 0, sizeof saved);
         saved.expected_pc = in->expected_pc, saved.passing_break = in->passing_break, saved.last_pc = cpu->last_pc;
-        saved.last_opcode = cpu->last_opcode, saved.depth = in->depth;
+        saved.last_opcode = cpu->last_opcode, saved.depth = in->depth, saved.stretch_start = in->stretch_start;
         saved.last_size = in->last_size, saved.last_thumb = cpu->last_thumb;
         uc_context_save(in->uc, in->context);
         memcpy(out, &saved, sizeof saved);
@@ -99,7 +99,7 @@ void cpu_load(Cpu *cpu, const uint8_t *from)
     Saved saved;
     memcpy(&saved, from, sizeof saved);
     in->expected_pc = saved.expected_pc, in->passing_break = saved.passing_break, cpu->last_pc = saved.last_pc;
-    cpu->last_opcode = saved.last_opcode, in->depth = saved.depth;
+    cpu->last_opcode = saved.last_opcode, in->depth = saved.depth, in->stretch_start = saved.stretch_start;
     in->last_size = saved.last_size, cpu->last_thumb = saved.last_thumb;
     memcpy(in->context, from + sizeof saved, context);
     memcpy(in->calls, from + sizeof saved + context, in->depth * sizeof(Call));

@@ -52,7 +52,7 @@ typedef struct {
 typedef struct CpuInternals {
     Machine *m;
     uc_engine *uc;
-    uint64_t expected_pc, code_page, last_target;
+    uint64_t expected_pc, code_page, last_target, stretch_start;
     const uint8_t *code;
     uint8_t is_64bit, set, last_size, stop, system_pending;
 
@@ -92,6 +92,9 @@ void cpu_refilter(Cpu *cpu);
 void calls_branched(Cpu *cpu, uint64_t pc);
 int calls_repeat_branch(const Cpu *cpu, uint64_t pc);
 int calls_leave_handler(Cpu *cpu);
+
+/* coverage.c */
+void coverage_note(Cpu *cpu);
 
 /* decode.c */
 Shape decode_shape(int set, uint32_t opcode);

@@ -9,11 +9,11 @@ from vpuemu.guests.sequence.parser import parse_sequence, read_sequence
 from vpuemu.guests.sequence.steps import Target, format_sequence
 
 with Board() as board:
-    REGMAP = board.machine.regmap
+    MACHINE, REGMAP = board.machine, board.machine.regmap
 
 
 def parse(text):
-    return [line.step for line in parse_sequence(text, REGMAP, name="x.seq")]
+    return [line.step for line in parse_sequence(text, MACHINE, name="x.seq")]
 
 
 @pytest.mark.parametrize(
@@ -77,13 +77,13 @@ def test_a_mistake_is_named_with_its_line(line, complaint):
     ],
 )
 def test_a_file_gives_the_same_steps_and_lines_however_it_was_saved(sequence, saved):
-    assert read_sequence(sequence(saved), REGMAP) == parse_sequence(ONE_JOB, REGMAP)
+    assert read_sequence(sequence(saved), MACHINE) == parse_sequence(ONE_JOB, MACHINE)
 
 
 @pytest.mark.parametrize(("saved", "complaint"), [(ONE_JOB.encode("utf-16"), "save it as UTF-8"), ("#\n", "no steps")])
 def test_a_file_with_nothing_to_run_is_refused(sequence, saved, complaint):
     with pytest.raises(InputError, match=complaint):
-        read_sequence(sequence(saved), REGMAP)
+        read_sequence(sequence(saved), MACHINE)
 
 
 @st.composite

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
+import random
 import struct
 import zlib
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
+from vpuemu.devices import networks
 from vpuemu.devices.vpu import rules
 from vpuemu.devices.vpu.buffers import buffer_at, declare_buffers
 from vpuemu.devices.vpu.state import Box, ErrorCode, Plan
@@ -15,20 +14,11 @@ from vpuemu.machine.device import Device
 from vpuemu.machine.findings import HARDWARE, Mark
 from vpuemu.machine.jobs import Buffer
 from vpuemu.machine.rules import Rule
-from vpumodel import integrity
 from vpumodel.errors import ModelError
 from vpumodel.header import HEADER_SIZE, read_header
 
-if TYPE_CHECKING:
-    from vpumodel.executor import Executor
-
 DRIFT_PIXELS = 16
 _BOX = struct.Struct("<5fiI")
-
-
-class _Network(NamedTuple):
-    executor: Executor | None
-    why_not: str = ""
 
 
 def plan(vpu: Device) -> Plan:
@@ -46,9 +36,9 @@ def plan(vpu: Device) -> Plan:
     source = buffer_at(vpu, dma.SRC_ADDR, "input", header.frame_size)
     model = buffer_at(vpu, dma.DST_ADDR, "model", header.length)
     content = vpu.dma.read(model.address, model.size, "model")
-    damage = _crc_error(content)
+    damage = networks.crc_error(content)
     by_hardware = HARDWARE if damage and zlib.crc32(content) in vpu.state.damaged_models else 0
-    if vpu.state.scripted_boxes is None and (why_not := _network(content).why_not):
+    if vpu.state.scripted_boxes is None and (why_not := networks.network(content).why_not):
         _report(vpu, rules.BAD_MODEL, f"the job ends with ERROR: {damage or why_not}", model, by_hardware)
         return Plan(error=ErrorCode.BAD_MODEL)
     output = declare_buffers(vpu, header.output_size, source, model)
@@ -78,40 +68,24 @@ def run(vpu: Device, plan: Plan) -> bytes | ErrorCode:
         boxes = sorted(((x1 + shift, y1, x2 + shift, *rest) for x1, y1, x2, *rest in boxes), key=lambda box: -box[4])
     else:
         # The model may have changed since GO.
-        executor = _network(vpu.dma.read(plan.model.address, plan.model.size, "model")).executor
+        executor = networks.network(vpu.dma.read(plan.model.address, plan.model.size, "model")).executor
         if executor is None or executor.model.width * executor.model.height * 3 // 2 != len(frame):
             return ErrorCode.BAD_MODEL
-        boxes = _detect(executor, frame, shift % executor.model.width)
+        boxes = networks.detect(executor, frame, shift % executor.model.width)
+        if plan.wild_boxes is not None:
+            count = min(plan.wild_boxes, plan.output.size // _BOX.size)
+            boxes = _wild_boxes(vpu, count, executor.model.width, len(executor.model.labels))
     best = boxes[: (plan.output.size - 4) // _BOX.size]
     count = len(best) if plan.forced_count is None else plan.forced_count
     return (count % 2**32).to_bytes(4, "little") + b"".join(_BOX.pack(*box, 0) for box in best)
 
 
-# These three depend on content alone, so an identical job, on any board of this process, reuses their results.
-
-
-@functools.lru_cache(maxsize=8)
-def _crc_error(content: bytes) -> str:
-    try:
-        integrity.verify(content)
-    except ModelError as error:
-        return str(error)
-    return ""
-
-
-@functools.lru_cache(maxsize=8)
-def _network(content: bytes) -> _Network:
-    from vpumodel import cmod
-    from vpumodel.executor import Executor
-
-    try:
-        return _Network(Executor(cmod.unpack(content)))
-    except ModelError as error:
-        return _Network(None, str(error))
-
-
-@functools.lru_cache(maxsize=64)
-def _detect(executor: Executor, frame: bytes, shift: int) -> Sequence[Box]:
-    width = executor.model.width
-    rows = (frame[at : at + width] for at in range(0, len(frame), width))
-    return executor.run(b"".join(row[width - shift :] + row[: width - shift] for row in rows))
+def _wild_boxes(vpu: Device, count: int, side: int, classes: int) -> list[Box]:
+    """As a network may give them: finite, of its own classes, best first, and not clipped."""
+    chance = random.Random(vpu.random("wild boxes"))
+    edges = (-side, -1, 0, side // 3, side - 1, side, 100 * side)
+    boxes = []
+    for rank in range(count):
+        (x1, x2), (y1, y2) = sorted(chance.choices(edges, k=2)), sorted(chance.choices(edges, k=2))
+        boxes.append((float(x1), float(y1), float(x2), float(y2), 1 - rank / count / 2, chance.randrange(classes or 1)))
+    return boxes

@@ -16,7 +16,7 @@ from vpuemu.errors import InputError
 from vpuemu.machine.device import Device, Measurement, Stall, Write, on_write
 from vpuemu.machine.files import ValueFile, VirtualFile
 from vpuemu.machine.findings import HARDWARE, Cause
-from vpuemu.machine.fuzzing import invariant
+from vpuemu.machine.fuzzing import FuzzHints, invariant
 from vpuemu.machine.registers import LiveRegister
 from vpuemu.machine.rules import RESERVED_BITS
 from vpuemu.regmap.load import shipped_regmap
@@ -78,6 +78,9 @@ class VpuDevice(Device):
             "/factory/vpu_calib": ValueFile(lambda: bytes([trim])),
             "/dev/vpu": _KernelDriverNode(self),
         }
+
+    def fuzz_hints(self) -> FuzzHints:
+        return options.FUZZ_HINTS
 
     @invariant("CORE.STATE.BUSY is set exactly while a job runs")
     def _busy_means_a_job(self) -> bool:
@@ -295,7 +298,9 @@ class VpuDevice(Device):
             plan = plan._replace(error=plan.error or ErrorCode.INTERNAL)
         if self.mhz > int(self.setting("max_stable_mhz")) and self.random("unstable") < _UNSTABLE_SHARE:
             plan = plan._replace(error=plan.error or ErrorCode.UNSTABLE_CLOCK)
-        state.plan = plan._replace(forced_count=self.job_fault("bad-count", duration))
+        state.plan = plan._replace(
+            forced_count=self.job_fault("bad-count", duration), wild_boxes=self.job_fault("wild-boxes", duration)
+        )
         if not self.job_fault("hang", duration):
             self.after(duration, self._finish)
 

@@ -1,4 +1,4 @@
-"""The VPU's settings and faults."""
+"""The VPU's settings, faults and hints for the fuzzers."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import re
 
 from vpuemu.errors import InputError
 from vpuemu.machine.faults import Fault
+from vpuemu.machine.fuzzing import FuzzHints
+from vpuemu.machine.jobs import Buffer
 from vpuemu.machine.settings import Setting, one_of
 from vpuemu.units import parse_int, parse_time
 
@@ -42,6 +44,15 @@ FAULTS = (
         other_examples=("1025", "0x7fffffff"),
         per_job=True,
     ),
+    Fault(
+        "wild-boxes",
+        "the network finds this many boxes, some empty and some far outside the frame",
+        parse=_box_count,
+        example="1024",
+        other_examples=("0", "1", "65", "300"),
+        per_job=True,
+        swept=False,
+    ),
     Fault("no-firmware", "every register reads 0xdeadbeef and ignores writes"),
     Fault(
         "corrupt-model",
@@ -53,4 +64,14 @@ FAULTS = (
     ),
     Fault("temperature", "the die is at this many degrees Celsius", parse=_celsius, example="90"),
     Fault("kernel-driver", "/dev/vpu exists, and its driver resets the device within 3 ms of the next GO"),
+)
+
+FUZZ_HINTS = FuzzHints(
+    reset="write CORE.RSTN 1\nwrite CORE.RSTN 0",
+    buffers=(
+        Buffer("input", 0x8000_0000, 4096),
+        Buffer("model", 0x8040_0000, 4096),
+        Buffer("output", 0x8080_0000, 4096),
+    ),
+    faults={"slow": ("500us", "3700us", "6ms", "100ms", "2s"), "bad-count": ("-1", "1025", "100000", "0x7fffffff")},
 )

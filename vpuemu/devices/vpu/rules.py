@@ -103,6 +103,7 @@ UNLOCKED_SHARING = Rule(
     details="A process has the device from its first write to TASK_CFG, a DMA register or GO until it reads the "
     "job's result, or until a reset, its exit or its fork. Another's write in that time takes effect as it falls. "
     "It depends on the schedule, so try several seeds.",
+    needs_program=True,
 )
 OVERHEATED = Rule(
     "overheated",

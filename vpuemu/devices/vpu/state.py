@@ -43,6 +43,7 @@ class Plan(NamedTuple):
     drift: int = 0
     size: tuple[int, int] = (0, 0)
     forced_count: int | None = None
+    wild_boxes: int | None = None
 
 
 class Claim(NamedTuple):

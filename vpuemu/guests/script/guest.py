@@ -33,7 +33,7 @@ class _OverBudget(BaseException):
 
 
 class ScriptGuest:
-    """``program`` is a script's path, or a function that takes the board's memory. ``error`` is what ended it."""
+    """``program`` is a script's path, or a function that takes the board's memory."""
 
     def __init__(self, machine: Machine, program: Path | Driver, options: GuestOptions, function: str = "") -> None:
         if options.until_symbol is not None:
@@ -41,7 +41,6 @@ class ScriptGuest:
         self._machine, self._program, self._function, self._options = machine, program, function, options
         self._time_ns = options.max_time_ns if options.until_ns is None else options.until_ns
         self._limit = machine.clock.now + self._time_ns
-        self.error: Exception | None = None
         self._idle_ticks, self._last_ns = 0, -1
 
     def run(self) -> Ending:
@@ -72,7 +71,6 @@ class ScriptGuest:
         except (RunEnded, DeviceModelError, InputError, BrokenPipeError):
             raise
         except Exception as error:
-            self.error = error
             return _uncaught(error)
         return Ending("exited", result & 0xFF if type(result) is int else 0)
 
@@ -147,4 +145,4 @@ def _uncaught(error: Exception) -> Ending:
     print("".join(report.format()), end="", file=sys.stderr)
     own = [frame for frame in report.stack if not is_library_file(frame.filename)]
     place = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
-    return Ending("crash", message=f"uncaught {type(error).__name__}{place}")
+    return Ending("crash", message=f"uncaught {type(error).__name__}{place}", error=error)

@@ -6,7 +6,24 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, assert_never
 
 from vpuemu.errors import RunEnded, VpuemuError
-from vpuemu.guests.sequence.steps import Expect, Poll, Read, Step, Target, Wait, Write, WriteFields, format_value
+from vpuemu.guests.sequence.steps import (
+    DevmemRead,
+    Dump,
+    Expect,
+    ExpectReset,
+    Fill,
+    Inject,
+    Poll,
+    Read,
+    Step,
+    Store,
+    Target,
+    Wait,
+    Write,
+    WriteFields,
+    format_value,
+)
+from vpuemu.machine.as_new import AsNew
 from vpuemu.machine.rules import POLL_NEVER_COMPLETES
 from vpuemu.regmap.model import Field
 from vpuemu.units import format_time
@@ -16,6 +33,7 @@ if TYPE_CHECKING:
 
 # A model may change on being read, with no event pending, so a poll is endless only after this many equal reads.
 _PATIENCE = 4096
+_DUMP_BYTES_A_LINE = 32
 
 
 class StepFailed(VpuemuError):
@@ -25,9 +43,11 @@ class StepFailed(VpuemuError):
 class StepExecutor:
     """``show`` is given the line that each ``read`` prints."""
 
-    def __init__(self, machine: Machine, show: Callable[[str], None]) -> None:
+    def __init__(self, machine: Machine, show: Callable[[str], None], patience: int = _PATIENCE) -> None:
+        self._patience = patience
         self._machine = machine
         self._show = show
+        self._as_new = AsNew(machine)
 
     def execute(self, step: Step, site: int = 0) -> None:
         """Raise ``StepFailed`` if the step fails, and ``RunEnded`` if the machine ends the run."""
@@ -46,11 +66,34 @@ class StepExecutor:
                 self._poll(step, site)
             case Wait(duration_ns):
                 machine.clock.sleep_until(machine.clock.now + duration_ns)
+            case Inject(fault):
+                machine.inject(fault)
+            case Store(address, data):
+                machine.memory.write(address, data, cached=False, site=site)
+            case ExpectReset(device):
+                if left := self._as_new.differences(device):
+                    raise StepFailed(f"{device} is not as new: {'; '.join(left)}")
+            case Dump():
+                self._dump(step, site)
+            case Fill(target, value, count):
+                for index in range(count):
+                    machine.bus.write(target.address + index * target.width // 8, target.width // 8, value, site)
+            case DevmemRead(target):
+                self._show(f"0x{self._read(target, site):0{target.width // 4}X}")
             case _:
                 assert_never(step)
 
     def _read(self, target: Target, site: int) -> int:
         return target.select(self._machine.bus.read(target.address, target.width // 8, site))
+
+    def _dump(self, step: Dump, site: int) -> None:
+        size = step.target.width // 8
+        end = step.target.address + step.count * size
+        for start in range(step.target.address, end, _DUMP_BYTES_A_LINE):
+            places = range(start, min(start + _DUMP_BYTES_A_LINE, end), size)
+            self._show(
+                f"{start:#010x}: " + "".join(f"{self._machine.bus.read(at, size, site):0{2 * size}x} " for at in places)
+            )
 
     def _merge(self, step: WriteFields) -> int:
         register = step.target.register
@@ -79,7 +122,7 @@ class StepExecutor:
                 clock.sleep_until(min(clock.now + (clock.now - start) // 100 + 1, *limits))
             futile_reads = futile_reads + 1 if value == previous and not limits else 0
             previous = value
-            if futile_reads == _PATIENCE:
+            if futile_reads == self._patience:
                 raise self._endless(target, value, site)
 
     def _endless(self, target: Target, value: int, site: int) -> RunEnded:

@@ -7,14 +7,16 @@ from pathlib import Path
 from vpuemu.errors import InputError, RunEnded
 from vpuemu.guests.base import Ending, GuestOptions
 from vpuemu.guests.sequence.executor import StepExecutor, StepFailed
-from vpuemu.guests.sequence.parser import read_sequence
+from vpuemu.guests.sequence.parser import parse_sequence, read_sequence
+from vpuemu.machine.fuzzing import check_invariants, invariants_of
 from vpuemu.machine.machine import Machine
 from vpuemu.machine.sites import Frame
 from vpuemu.units import format_time
 
 
 class SequenceGuest:
-    def __init__(self, machine: Machine, path: Path, options: GuestOptions) -> None:
+    def __init__(self, machine: Machine, path: Path, options: GuestOptions, text: str | None = None) -> None:
+        """With ``text``, the path only names it."""
         if options.args:
             raise InputError(f"{path} is a register sequence, which takes no arguments")
         if options.until_symbol is not None:
@@ -22,15 +24,19 @@ class SequenceGuest:
         self._machine = machine
         self._path = path
         self._options = options
-        self._lines = read_sequence(path, machine.regmap)
+        self._lines = read_sequence(path, machine) if text is None else parse_sequence(text, machine, name=str(path))
 
     def run(self) -> Ending:
         machine, options, until_ns = self._machine, self._options, self._options.until_ns
         executor = StepExecutor(machine, self._print)
         machine.clock.deadline = machine.clock.now + (options.max_time_ns if until_ns is None else until_ns)
+        invariants = invariants_of(machine.devices.values())
+        frequent = [each for each in invariants if each.each_step]
         try:
             for number, step in self._lines:
                 executor.execute(step, machine.sites.intern((Frame(str(self._path), number, None),)))
+                check_invariants(frequent)
+            check_invariants(invariants)
         except StepFailed as failure:
             return Ending("exited", 1, f"{self._path}:{number}: {failure}")
         except RunEnded as ended:

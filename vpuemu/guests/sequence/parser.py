@@ -9,19 +9,25 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vpuemu.errors import InputError, unknown_name
+from vpuemu.guests.sequence import dialects
 from vpuemu.guests.sequence.steps import (
     DEFAULT_WIDTH,
     FORMAT,
     Expect,
+    ExpectReset,
+    Inject,
     Poll,
     Read,
     Step,
+    Store,
     Target,
     Wait,
     Write,
     WriteFields,
 )
-from vpuemu.regmap.model import Field, RegisterMap
+from vpuemu.machine.faults import parse_injection
+from vpuemu.machine.machine import Machine
+from vpuemu.regmap.model import Field
 from vpuemu.units import parse_int, parse_time
 from vpuemu.userfiles import StrPath, read_text
 
@@ -35,13 +41,13 @@ class Line(NamedTuple):
     step: Step
 
 
-def read_sequence(path: StrPath, regmap: RegisterMap) -> list[Line]:
+def read_sequence(path: StrPath, machine: Machine) -> list[Line]:
     """Read a whole file, so that a mistake in its last line is found before its first has run."""
-    return parse_sequence(read_text(path, limit=LONGEST_FILE), regmap, name=str(path))
+    return parse_sequence(read_text(path, limit=LONGEST_FILE), machine, name=str(path))
 
 
-def parse_sequence(text: str, regmap: RegisterMap, *, name: str = "<sequence>") -> list[Line]:
-    parser = StepParser(regmap)
+def parse_sequence(text: str, machine: Machine, *, name: str = "<sequence>") -> list[Line]:
+    parser = StepParser(machine)
     lines = []
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         try:
@@ -59,15 +65,16 @@ def looks_like_sequence(start: bytes) -> bool:
     """Tell from the start of a file whether its first step is one of ours."""
     for line in start.decode("utf-8-sig", errors="replace").splitlines():
         if words := _words(line):
-            return _split_verb(words[0])[0] in _VERBS
+            return _split_verb(words[0])[0] in VERBS
     return False
 
 
 class StepParser:
     """Parses one line at a time against a board's registers."""
 
-    def __init__(self, regmap: RegisterMap) -> None:
-        self._regmap = regmap
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._regmap = regmap = machine.regmap
         self._by_address = {register.address: register for register in reversed(regmap.registers)}
 
     def parse(self, line: str) -> Step | None:
@@ -78,9 +85,11 @@ class StepParser:
         if sum(map(len, words)) > LONGEST_STEP:
             raise InputError(f"the step is too long: the limit is {LONGEST_STEP} characters")
         name, width = _split_verb(words[0])
+        if name in dialects.VERBS and not width:
+            return dialects.parse_foreign(name, words[1:], self._target)
         verb = _VERBS.get(name)
         if verb is None or (width and not verb.takes_width):
-            raise unknown_name("step", words[0], _VERBS)
+            raise unknown_name("step", words[0], VERBS)
         if width and width not in WIDTHS:
             raise InputError(f"{words[0]!r} has no such width: choose from {', '.join(WIDTHS)}")
         if not verb.fewest <= len(words) - 1 <= verb.most:
@@ -134,6 +143,26 @@ class StepParser:
     def _wait(self, words: list[str], width: int) -> Step:
         return Wait(parse_time(" ".join(words)))
 
+    def _fault(self, words: list[str], width: int) -> Step:
+        parse_injection(text := " ".join(words), self._machine.faults)
+        return Inject(text)
+
+    def _bytes(self, words: list[str], width: int) -> Step:
+        address = self._target(words[0], 8).address
+        try:
+            data = bytes.fromhex("".join(words[1:]))
+        except ValueError:
+            raise InputError("write the bytes as pairs of hex digits, with no 0x") from None
+        if self._machine.memory.region_at(address, len(data)) is None:
+            raise InputError(f"{len(data)} bytes at {address:#x} are not wholly in the board's RAM")
+        return Store(address, data)
+
+    def _expect_reset(self, words: list[str], width: int) -> Step:
+        names = {name.casefold(): name for name in self._machine.devices}
+        if (name := " ".join(words)).casefold() not in names:
+            raise unknown_name("device", name, self._machine.devices)
+        return ExpectReset(names[name.casefold()])
+
     def _format(self, words: list[str], width: int) -> None:
         if not 1 <= parse_int(words[0]) <= FORMAT:
             raise InputError(f"this vpuemu reads sequences up to format {FORMAT}, not format {words[0]}")
@@ -153,8 +182,12 @@ _VERBS = {
     "expect": _Verb(StepParser._expect, "TARGET VALUE", 2, 2),
     "poll": _Verb(StepParser._poll, "TARGET VALUE [TIMEOUT]", 2, 4),
     "wait": _Verb(StepParser._wait, "TIME", 1, 2, takes_width=False),
+    "fault": _Verb(StepParser._fault, "NAME[=VALUE][@WHEN]", 1, 6, takes_width=False),
+    "bytes": _Verb(StepParser._bytes, "ADDRESS HEX", 2, LONGEST_STEP, takes_width=False),
+    "expect-reset": _Verb(StepParser._expect_reset, "DEVICE", 1, 8, takes_width=False),
     "format": _Verb(StepParser._format, "VERSION", 1, 1, takes_width=False),
 }
+VERBS = (*_VERBS, *dialects.VERBS)
 
 
 def _words(line: str) -> list[str]:

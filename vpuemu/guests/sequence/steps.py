@@ -90,7 +90,7 @@ class Poll:
     timeout_ns: int | None = None
 
     def __str__(self) -> str:
-        timeout = "" if self.timeout_ns is None else f" {_exact_time(self.timeout_ns)}"
+        timeout = "" if self.timeout_ns is None else f" {exact_time(self.timeout_ns)}"
         return f"poll{self.target.suffix} {self.target} {format_value(self.value, self.target.field)}{timeout}"
 
 
@@ -99,10 +99,71 @@ class Wait:
     duration_ns: int
 
     def __str__(self) -> str:
-        return f"wait {_exact_time(self.duration_ns)}"
+        return f"wait {exact_time(self.duration_ns)}"
 
 
-Step = Write | WriteFields | Read | Expect | Poll | Wait
+@dataclass(frozen=True, slots=True)
+class Inject:
+    fault: str
+
+    def __str__(self) -> str:
+        return f"fault {self.fault}"
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """Write bytes to memory."""
+
+    address: int
+    data: bytes
+
+    def __str__(self) -> str:
+        return f"bytes {self.address:#x} {self.data.hex()}"
+
+
+@dataclass(frozen=True, slots=True)
+class ExpectReset:
+    device: str
+
+    def __str__(self) -> str:
+        return f"expect-reset {self.device}"
+
+
+OPENOCD_SUFFIXES = {8: "b", 16: "h", 32: "w", 64: "d"}
+
+
+@dataclass(frozen=True, slots=True)
+class Dump:
+    """OpenOCD's ``mdw`` and its kin."""
+
+    target: Target
+    count: int
+
+    def __str__(self) -> str:
+        return f"md{OPENOCD_SUFFIXES[self.target.width]} {self.target.address:#x} {self.count}"
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    """OpenOCD's ``mww`` and its kin."""
+
+    target: Target
+    value: int
+    count: int
+
+    def __str__(self) -> str:
+        return f"mw{OPENOCD_SUFFIXES[self.target.width]} {self.target.address:#x} {self.value:#x} {self.count}"
+
+
+@dataclass(frozen=True, slots=True)
+class DevmemRead:
+    target: Target
+
+    def __str__(self) -> str:
+        return f"devmem {self.target.address:#x} {self.target.width}"
+
+
+Step = Write | WriteFields | Read | Expect | Poll | Wait | Inject | Store | ExpectReset | Dump | Fill | DevmemRead
 
 
 def format_sequence(steps: Iterable[Step]) -> str:
@@ -117,7 +178,7 @@ def format_value(value: int, field: Field | None = None) -> str:
     return str(value) if value < 10 else hex(value)
 
 
-def _exact_time(nanoseconds: int) -> str:
+def exact_time(nanoseconds: int) -> str:
     for name, unit in (("s", SECOND), ("ms", MS), ("us", US)):
         if nanoseconds % unit == 0:
             return f"{nanoseconds // unit}{name}"

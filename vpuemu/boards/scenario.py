@@ -1,0 +1,94 @@
+"""What the hardware does during one run of a driver: the text of a ``.replay`` file."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from vpuemu.errors import InputError, RunEnded, unknown_name
+from vpuemu.guests.sequence.executor import StepExecutor, StepFailed
+from vpuemu.guests.sequence.parser import StepParser
+from vpuemu.guests.sequence.steps import Step
+from vpuemu.machine.faults import parse_injection
+from vpuemu.machine.machine import Machine
+from vpuemu.units import parse_int
+from vpuemu.userfiles import StrPath, read_text
+
+FORMAT = 1
+_LONGEST_FILE = 1 << 20
+_VERBS = ("seed", "before", "fault", "force", "format")
+
+Action = tuple[int, Callable[[], None]]
+
+
+class Scenarios:
+    """Sets scenarios up on one machine. Lines take effect in the order of ``_VERBS``, wherever they stand."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._steps = StepParser(machine)
+        self._executor = StepExecutor(machine, lambda line: None)
+        self.parse = functools.lru_cache(maxsize=4096)(self._parse)
+
+    def load(self, path: StrPath) -> None:
+        lines = io.StringIO(read_text(path, limit=_LONGEST_FILE), newline=None).readlines()
+        for number, line in enumerate(lines, 1):
+            try:
+                self.parse(line)
+            except InputError as error:
+                raise InputError(f"{path}:{number}: {error}") from None
+        self.apply(lines)
+
+    def apply(self, lines: Iterable[str]) -> None:
+        for _, act in sorted(filter(None, map(self.parse, lines)), key=lambda action: action[0]):
+            act()
+
+    def _parse(self, line: str) -> Action | None:
+        words = line.partition("#")[0].split()
+        if not words:
+            return None
+        verb, rest = words[0].casefold(), " ".join(words[1:])
+        if verb not in _VERBS:
+            raise unknown_name("line of a replay file", words[0], _VERBS)
+        act: Callable[[], None] | None = getattr(self, f"_{verb}")(rest)
+        return (_VERBS.index(verb), act) if act else None
+
+    def _format(self, text: str) -> None:
+        if not 1 <= parse_int(text) <= FORMAT:
+            raise InputError(f"this vpuemu reads replay files up to format {FORMAT}, not format {text}")
+
+    def _seed(self, text: str) -> Callable[[], None]:
+        if not 0 <= (seed := parse_int(text)) < 1 << 64:
+            raise InputError(f"the seed {text} is out of range: use a number from 0 to 2^64 - 1")
+        return partial(setattr, self._machine, "seed", seed)
+
+    def _fault(self, text: str) -> Callable[[], None]:
+        parse_injection(text, self._machine.faults)
+        return partial(self._machine.inject, text)
+
+    def _force(self, text: str) -> Callable[[], None]:
+        match = re.fullmatch(r"(\S+) (\w+) (at|from) read ([1-9][0-9]{0,17})", text, re.IGNORECASE)
+        if not match:
+            raise InputError("expected 'force REGISTER VALUE at read N' or 'force REGISTER VALUE from read N'")
+        (register, field), value = self._machine.regmap.find(match[1]), parse_int(match[2])
+        if field or value >> register.size:
+            raise InputError(f"force takes a whole register, and a value that fits its {register.size} bits")
+        index, lasts = self._machine.index_of(register.path), match[3].casefold() == "from"
+        return partial(self._machine.bus.force_read, index, value, skip=int(match[4]) - 1, lasts=lasts)
+
+    def _before(self, text: str) -> Callable[[], None]:
+        if (step := self._steps.parse(text)) is None:
+            raise InputError("expected 'before STEP', with a step of a register sequence")
+        return partial(self._act_as_earlier_program, step)
+
+    def _act_as_earlier_program(self, step: Step) -> None:
+        findings = self._machine.findings
+        counts = list(findings.counts)
+        with contextlib.suppress(RunEnded, StepFailed):
+            self._executor.execute(step)
+        # Its mistakes are not the driver's.
+        findings.counts = counts + [0] * (len(findings.counts) - len(counts))

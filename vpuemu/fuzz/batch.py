@@ -1,0 +1,147 @@
+"""A worker's share of a campaign. All that goes in and comes out is plain data."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from random import Random
+from typing import NamedTuple
+
+from vpuemu.fuzz.corpus import Corpus, Entry
+from vpuemu.fuzz.recipe import Recipe
+from vpuemu.fuzz.shrink import drop_lines, shrink
+from vpuemu.fuzz.target import Case, Symptom, Target, Trial
+
+_COST_OF_A_BATCH = 700_000
+_THOROUGH_EVERY = 16
+_CHEAPER_EVERY = 8
+
+# A script's calls are redirected for a whole process, so a worker with threads runs one batch at a time.
+_turn = threading.Lock()
+_targets: dict[Recipe, Target] = {}
+
+
+class Order(NamedTuple):
+    """``given`` are cases to run before any is made up. ``settled`` are the causes that need no more work."""
+
+    recipe: Recipe
+    corpus: Corpus
+    given: list[Case]
+    settled: set[str]
+    seed: str
+    runs: int
+    seconds: float
+
+
+@dataclass
+class Harvest:
+    runs: int = 0
+    entries: list[tuple[Entry, Collection[int]]] = field(default_factory=list)
+    failures: list[tuple[Case, Symptom]] = field(default_factory=list)
+    dismissed: set[str] = field(default_factory=set)
+    not_run: list[Case] = field(default_factory=list)
+
+
+def target_for(recipe: Recipe) -> Target:
+    if recipe not in _targets:
+        release_target()
+        _targets[recipe] = recipe.build()
+    return _targets[recipe]
+
+
+def release_target() -> None:
+    while _targets:
+        _targets.popitem()[1].close()
+
+
+def run_batch(order: Order) -> Harvest:
+    with _turn:
+        return _Batch(order).run()
+
+
+class _Batch:
+    def __init__(self, order: Order) -> None:
+        self._order = order
+        self._target = target_for(order.recipe)
+        self._corpus = order.corpus
+        self._chance = Random(order.seed)
+        self._harvest = Harvest(not_run=order.given[::-1])
+        self._spent = 0
+
+    def run(self) -> Harvest:
+        order, harvest, corpus = self._order, self._harvest, self._corpus
+        deadline = time.monotonic() + order.seconds
+        while harvest.runs < order.runs and self._spent < _COST_OF_A_BATCH and not harvest.failures:
+            is_given = bool(harvest.not_run)
+            case = harvest.not_run.pop() if is_given else self._mutate(corpus.pick(self._chance))
+            harvest.runs += 1
+            trial = self._try(case, thorough=is_given or harvest.runs % _THOROUGH_EVERY == 0)
+            if trial.symptom:
+                self._pursue(case, trial.symptom)
+            elif corpus.is_new(trial.features) or (
+                (is_given or harvest.runs % _CHEAPER_EVERY == 0) and corpus.gains(trial.features, trial.cost)
+            ):
+                self._keep(case, trial, as_it_is=is_given)
+            if time.monotonic() > deadline:
+                break
+        return harvest
+
+    def _try(self, case: Case, *, thorough: bool = False) -> Trial:
+        trial = self._target.run(case, thorough=thorough)
+        self._spent += trial.cost
+        return trial
+
+    def _mutate(self, case: Case) -> Case:
+        chance, target, lines = self._chance, self._target, list(case)
+        for _ in range(chance.choice((1, 1, 2, 2, 3, 4, 8))):
+            at, move = chance.randrange(len(lines) + 1), chance.random()
+            if move < 0.45 or at == len(lines):
+                lines[at:at] = target.draw(chance)
+            elif move < 0.68:
+                lines[at : at + 1] = target.vary(lines[at], chance)
+            elif move < 0.75:
+                del lines[at]
+            elif move < 0.8:
+                lines.insert(chance.randrange(len(lines)), lines.pop(at))
+            elif move < 0.88:
+                repeated = lines[at : at + chance.choice((1, 1, 2, 3))] * chance.choice((1, 1, 2, 4, 8, 17, 33))
+                at = chance.choice((at, len(lines)))
+                lines[at:at] = repeated
+            else:
+                other = self._corpus.pick(chance)
+                start = chance.randrange(len(other) + 1)
+                at = chance.choice((at, len(lines)))
+                lines[at:at] = other[start : start + chance.choice((1, 2, 4, len(other)))]
+        return tuple(lines[: target.longest_case])
+
+    def _keep(self, case: Case, trial: Trial, *, as_it_is: bool) -> None:
+        wanted = set(self._corpus.gains(trial.features, trial.cost))
+
+        def keeps(shorter: Case) -> bool:
+            other = self._try(shorter)
+            return not other.symptom and wanted.issubset(other.features)
+
+        if not as_it_is:
+            case = drop_lines(case, keeps)
+            trial = self._try(case, thorough=True)
+        if trial.symptom:
+            self._pursue(case, trial.symptom)
+        else:
+            self._corpus.add(entry := Entry(case, trial.cost), trial.features)
+            self._harvest.entries.append((entry, trial.features))
+
+    def _pursue(self, case: Case, symptom: Symptom) -> None:
+        if symptom.cause in self._order.settled or symptom.cause in self._harvest.dismissed:
+            return
+
+        def keeps(shorter: Case) -> bool:
+            other = self._target.run(shorter, thorough=True).symptom
+            return other is not None and other.cause == symptom.cause
+
+        case = shrink(case, keeps, self._target.simpler)
+        if shown := self._target.confirm(case, symptom):
+            self._harvest.failures.append((case, shown))
+        else:
+            self._harvest.dismissed.add(symptom.cause)

@@ -1,0 +1,134 @@
+"""A user's driver, against all that the hardware may do."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from random import Random
+
+from vpuemu.boards.board import Board
+from vpuemu.boards.scenario import Scenarios
+from vpuemu.errors import InputError, NotModelled
+from vpuemu.fuzz.recipe import Options, Recipe
+from vpuemu.fuzz.runners import judged, start_runner
+from vpuemu.fuzz.scenario_draws import ScenarioDraws
+from vpuemu.fuzz.target import Case, Symptom, Target, Trial
+from vpuemu.guests.base import Ending
+from vpuemu.machine.findings import Finding
+from vpuemu.machine.machine import Machine
+from vpuemu.native.core import lib
+from vpuemu.report.text import describe_location
+from vpuemu.userfiles import StrPath
+
+# What a driver does to itself, whatever the registers told it. The other rules take the device at its word.
+_HANGS = ("poll-never-completes", "spin-without-access", "interrupt-storm")
+_CRASHES = ("unmapped-access", "unaligned-access")
+_VALUES = re.compile(r"0x[0-9a-f]+|(?<![:\w])[0-9][0-9.]*")
+
+
+class DriverTarget(Target):
+    longest_case = 8
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self.longest_case += 24 * recipe.dirty_start
+        self.board = board = recipe.start_board()
+        self.machine = machine = board.machine
+        self._scenarios = Scenarios(machine)
+        run = dict(recipe.run)
+        kind = run.pop("guest", None)
+        runner = start_runner(machine, Path(recipe.program), board._options(**run), kind, from_entry=recipe.dirty_start)
+        if runner is None:
+            raise InputError(f"{recipe.program} is a register sequence: fuzz it with 'vpuemu fuzz sequences'")
+        self.runner = runner
+        plain = runner.run(lambda: None).ending
+        if plain.outcome == "unsupported":
+            raise NotModelled(plain.message)
+        if not (machine.core.counters.reads or machine.core.counters.writes):
+            how = plain.message or f"it exits with status {plain.exit_code}"
+            raise InputError(f"{Path(recipe.program).name} touches no register, so there is nothing to fuzz: {how}")
+        if plain.outcome != "exited" and ("--until" in plain.message or plain.outcome == "budget") and not board.errors:
+            raise InputError(
+                f"{Path(recipe.program).name} does not end even with no fault: give --until SYMBOL or --until TIME"
+            )
+        self._draws = ScenarioDraws(
+            machine,
+            machine.trace.recent(lib.TRACE_CAPACITY),
+            dirty_start=recipe.dirty_start,
+            any_values=recipe.any_values,
+        )
+
+    def close(self) -> None:
+        self.runner.close()
+        self.board.close()
+
+    def draw(self, chance: Random) -> Case:
+        return self._draws.draw(chance)
+
+    def vary(self, line: str, chance: Random) -> Case:
+        return self._draws.vary(line, chance)
+
+    def simpler(self, line: str) -> Iterable[str]:
+        return self._draws.simpler(line)
+
+    def understands(self, line: str) -> bool:
+        verb = line.split()[0]
+        allowed = {"before": self._recipe.dirty_start, "force": self._recipe.any_values}.get(verb, True)
+        try:
+            return allowed and self._scenarios.parse(line) is not None
+        except InputError:
+            return False
+
+    def run(self, case: Case, *, thorough: bool = False) -> Trial:
+        case = _with_few_forced(case) if len(case) > lib.MAX_FORCED_READS else case
+        self.machine.seed = 0
+        ending, features, cost = self.runner.run(lambda: self._scenarios.apply(case))
+        if ending.outcome == "exited" and not self.machine.findings.reports:
+            return Trial(features, cost + 5 * len(case))
+        return Trial(features, cost + 5 * len(case), _judge(self.machine, ending, self._errors()))
+
+    def _errors(self) -> list[Finding]:
+        """Findings are resolved to lines only if one of them fails the run."""
+        findings, policy = self.machine.findings, self.board.policy
+        failing = (
+            count
+            and report.rule
+            and report.rule.id not in policy.allowed
+            and (policy.strict or report.severity == "error")
+            for report, count in zip(findings.reports, findings.counts, strict=True)
+        )
+        return self.board.errors if any(failing) else []
+
+    def confirm(self, case: Case, symptom: Symptom) -> Symptom | None:
+        with tempfile.TemporaryDirectory() as folder, self._recipe.start_board() as board:
+            replay = Path(folder, "case.replay")
+            replay.write_text("\n".join(("format 1", *_with_few_forced(case))))
+            shown = judge_replay(board, self._recipe.program, replay, self._recipe.run)
+        return shown and shown._replace(cause=symptom.cause)
+
+
+def judge_replay(board: Board, program: StrPath, replay: StrPath, run: Options) -> Symptom | None:
+    result = board.run(program, replay=replay, **run)
+    ending = judged(Ending(result.outcome, result.exit_code, result.message, result._error))
+    return _judge(board.machine, ending, result.errors)
+
+
+def _with_few_forced(case: Case) -> Case:
+    forced = [at for at, line in enumerate(case) if line.startswith("force")]
+    return tuple(line for at, line in enumerate(case) if at not in forced[lib.MAX_FORCED_READS :])
+
+
+def _judge(machine: Machine, ending: Ending, errors: list[Finding]) -> Symptom | None:
+    if machine.core.counters.forced_count:
+        errors = [each for each in errors if each.rule in _HANGS + _CRASHES]
+    if errors:
+        first = errors[0]
+        kind = "hang" if first.rule in _HANGS else "crash" if first.rule in _CRASHES else "finding"
+        place = describe_location(first.location) if first.location else "vpuemu"
+        return Symptom(kind, f"{first.rule} {place}", f"{place}: {first.summary} [{first.rule}]: {first.message}")
+    if ending.outcome == "exited":
+        return None
+    kind = {"budget": "hang", "unsupported": "not-modelled"}.get(ending.outcome, ending.outcome)
+    return Symptom(kind, _VALUES.sub("", ending.message.partition(": ")[0]), ending.message)

@@ -1,0 +1,161 @@
+"""Runs a driver again and again from one snapshot: ARM code, or Python."""
+
+from __future__ import annotations
+
+import dis
+import io
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from vpudriver.errors import AccessError, DriverError
+from vpuemu.boards.programs import load_guest
+from vpuemu.cpu.elf import read_elf
+from vpuemu.cpu.source_lines import SourceLines
+from vpuemu.errors import RunEnded
+from vpuemu.fuzz.branches import Branches, OutOfLines
+from vpuemu.guests.arm import ArmGuest
+from vpuemu.guests.base import Ending, GuestOptions
+from vpuemu.guests.script.guest import ScriptGuest
+from vpuemu.machine.machine import Machine
+from vpuemu.machine.model_errors import is_users_file
+
+# A run that takes this much more than the plain one is put to a full replay, which tells whether it ends.
+_SPARE_INSTRUCTIONS, _SPARE_LINES, _TIMES_THE_PLAIN_RUN = 3_000_000, 300_000, 10
+
+Lines = dict[str, dict[int, bool]]
+
+
+class Ran(NamedTuple):
+    ending: Ending
+    features: Collection[int]
+    cost: int
+
+
+class Runner(Protocol):
+    def run(self, set_up: Callable[[], None]) -> Ran:
+        """The first run sets the budget of the others."""
+
+    def lines(self, features: set[int]) -> Lines: ...
+
+    def close(self) -> None: ...
+
+
+class _Nowhere(io.BytesIO):
+    def write(self, data: Any, /) -> int:
+        return len(data)
+
+
+def start_runner(
+    machine: Machine, program: Path, options: GuestOptions, kind: str | None, *, from_entry: bool
+) -> Runner | None:
+    """Return None for a program that is no driver."""
+    options = replace(options, stdout=_Nowhere(), stderr=_Nowhere())
+    machine.console = options.stdout.write
+    machine.start_run()
+    guest = load_guest(machine, program, options, kind)
+    if isinstance(guest, ScriptGuest):
+        return _PythonRunner(machine, guest)
+    return _ArmRunner(machine, guest, program, from_entry) if isinstance(guest, ArmGuest) else None
+
+
+def judged(ending: Ending) -> Ending:
+    """A Python driver that raises an error on purpose has reported it, and has not crashed."""
+    if ending.error is None:
+        return ending
+    return (
+        Ending("exited", 1)
+        if _is_deliberate(ending.error)
+        else ending._replace(message=f"{ending.message}: {ending.error}")
+    )
+
+
+def _is_deliberate(error: Exception) -> bool:
+    if isinstance(error, AssertionError | AccessError) or error.__traceback__ is None:
+        return False
+    last = error.__traceback__
+    while last.tb_next:
+        last = last.tb_next
+    code = last.tb_frame.f_code
+    is_own_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS" and is_users_file(code.co_filename)
+    return is_own_raise or isinstance(error, DriverError)
+
+
+class _ArmRunner:
+    def __init__(self, machine: Machine, guest: Any, program: Path, from_entry: bool) -> None:
+        self._machine, self._guest, self._program = machine, guest, program
+        self._budget: int | None = None
+        guest.cpu.take_coverage()
+        self._saved = machine.snapshot(), guest.snapshot()
+        # What comes before main is the same in every run, as long as it leaves the devices alone.
+        if (
+            not from_entry
+            and guest.run_to("main")
+            and not (machine.core.counters.reads or machine.core.counters.writes)
+        ):
+            self._saved = machine.snapshot(), guest.snapshot()
+        self._start_up = guest.cpu.take_coverage()
+
+    def run(self, set_up: Callable[[], None]) -> Ran:
+        guest, cpu, clock = self._guest, self._guest.cpu, self._machine.clock
+        self._machine.restore(self._saved[0])
+        guest.restore(self._saved[1])
+        set_up()
+        start, clock_reads = cpu.instructions, clock.reads
+        cpu.instruction_limit = start + (self._budget or guest.options.max_instructions)
+        cpu.renew_slice()
+        ending = guest.run()
+        used = cpu.instructions - start
+        self._budget = self._budget or _SPARE_INSTRUCTIONS + _TIMES_THE_PLAIN_RUN * used
+        cost = 40 + used // 50 + 10 * (clock.reads - clock_reads) + 400 * self._machine.jobs.started
+        return Ran(ending, cpu.take_coverage(), cost)
+
+    def lines(self, features: set[int]) -> Lines:
+        with self._program.open("rb") as stream:
+            if stream.read(4) != b"\x7fELF":
+                return {}
+        image = read_elf(self._program)
+        shifts = (self._guest.symbol_address(name) - at for name in ("main", "_start") if (at := image.symbol(name)))
+        bias = next(shifts, 0)
+        stretches = [((each >> 16) - bias, each & 0xFFFF) for each in (*features, *self._start_up)]
+        reached = {at for start, last in stretches for at in range(start, start + last + 1, 2)}
+        found: Lines = {}
+        for start, end, file, line in SourceLines(image).own_lines():
+            lines = found.setdefault(file, {})
+            lines[line] = lines.get(line) or not reached.isdisjoint(range(start, end, 2))
+        return found
+
+    def close(self) -> None:
+        self._guest.close()
+
+
+class _PythonRunner:
+    def __init__(self, machine: Machine, guest: ScriptGuest) -> None:
+        self._machine, self._guest = machine, guest
+        self._saved = machine.snapshot()
+        self._branches = Branches(
+            lambda file: is_users_file(file) and Path(file).is_file(), lambda: machine.clock.now, 1 << 60
+        )
+        self._has_budget = False
+
+    def run(self, set_up: Callable[[], None]) -> Ran:
+        machine, branches = self._machine, self._branches
+        machine.restore(self._saved)
+        set_up()
+        try:
+            with branches:
+                ending = self._guest.run()
+        except OutOfLines as over:
+            ending = Ending("budget", message=f"out of instructions in {over.function}")
+        except RunEnded as ended:
+            ending = Ending(ended.outcome, message=ended.message)
+        if not self._has_budget:
+            branches.budget, self._has_budget = _SPARE_LINES + _TIMES_THE_PLAIN_RUN * branches.lines_run, True
+        return Ran(judged(ending), branches.arcs, 2000 + branches.lines_run + 3 * machine.core.counters.reads)
+
+    def lines(self, features: set[int]) -> Lines:
+        return self._branches.lines(features)
+
+    def close(self) -> None:
+        self._guest.close()

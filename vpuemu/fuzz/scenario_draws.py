@@ -1,0 +1,122 @@
+"""Makes up the lines of a scenario: what the hardware does to a driver."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from random import Random
+
+from vpuemu.fuzz.step_draws import StepDraws, fault_samples, simpler_numbers
+from vpuemu.fuzz.target import Case
+from vpuemu.guests.sequence.steps import Target, Wait, Write, exact_time
+from vpuemu.machine.machine import Machine
+from vpuemu.machine.trace import Access, Record
+from vpuemu.regmap.model import Register
+from vpuemu.units import MS, US
+
+_NARROW_BITS = 8
+_LONGEST_PAST = 24
+
+
+class ScenarioDraws:
+    """Made just after the driver's plain run, whose trace says which registers and times are worth aiming at."""
+
+    def __init__(self, machine: Machine, trace: Sequence[Record], *, dirty_start: bool, any_values: bool) -> None:
+        self._steps = StepDraws(machine)
+        self._faults = fault_samples(machine)
+        self._jobs, self._length_ns = machine.jobs.started, machine.clock.now
+        accesses = [
+            (record, register)
+            for record in trace
+            if isinstance(record, Access)
+            and (register := machine.bus.register_at(record.address, record.size, record.write))
+        ]
+        self._read = list(dict.fromkeys(register for access, register in accesses if not access.write))
+        self._past = _as_steps([(access, register) for access, register in accesses if access.write])[:_LONGEST_PAST]
+        # An earlier program that aimed DMA at random would have destroyed this one's data, which no driver survives.
+        self._controls = [
+            register
+            for register in machine.regmap.registers
+            if any(field.writable for field in register.fields)
+            and all(field.width <= _NARROW_BITS for field in register.fields)
+        ]
+        kinds: list[tuple[Callable[[Random], Iterable[str]], object, int]] = [
+            (self._seed, True, 3),
+            (self._fault, self._faults, 6),
+            (self._force, any_values and self._read, 8),
+            (self._part_of_a_run, dirty_start and self._past, 3),
+            (self._control, dirty_start and self._controls, 5),
+        ]
+        self._kinds = [kind for kind, possible, weight in kinds if possible for _ in range(weight)]
+
+    def draw(self, chance: Random) -> Case:
+        return tuple(chance.choice(self._kinds)(chance))
+
+    def vary(self, line: str, chance: Random) -> Case:
+        verb, *rest = line.split()
+        if verb == "fault":
+            return (f"fault {rest[0].partition('@')[0]}{self._aim(chance)}",)
+        if verb == "force" and (register := next((each for each in self._read if each.path == rest[0]), None)):
+            return (" ".join((verb, rest[0], hex(self._any_value(register, chance)), *rest[2:])),)
+        return tuple(self._seed(chance)) if verb == "seed" else self.draw(chance)
+
+    def simpler(self, line: str) -> Iterable[str]:
+        verb, _, rest = line.partition(" ")
+        if verb == "fault" and "@" in rest:
+            yield line.partition("@")[0]
+        elif verb == "seed" and int(rest, 0) > 16:
+            yield from (f"seed {seed}" for seed in range(1, 17))
+        elif verb == "before":
+            yield from (
+                f"before {step}" for step in self._steps.simpler(rest) if "0x" not in rest or len(rest.split()[-1]) < 10
+            )
+        elif match := re.fullmatch(r"force (\S+) (\w+) (\w+) read (\d+)", line):
+            path, value, span, number = match.groups()
+            yield from [f"force {path} {value} at read {number}"] * (span != "at")
+            yield from [f"force {path} {value} {span} read 1"] * (number != "1")
+            yield from (f"force {path} {each:#x} {span} read {number}" for each in simpler_numbers(int(value, 0)))
+
+    def _seed(self, chance: Random) -> Iterable[str]:
+        yield f"seed {chance.getrandbits(24)}"
+
+    def _fault(self, chance: Random) -> Iterable[str]:
+        yield f"fault {chance.choice(chance.choice(self._faults))}{self._aim(chance)}"
+
+    def _aim(self, chance: Random) -> str:
+        time = exact_time(chance.randint(1, self._length_ns // US + 1) * US)
+        return chance.choice(("", "", "@all", f"@job:{chance.randint(1, self._jobs + 2)}", f"@{time}"))
+
+    def _force(self, chance: Random) -> Iterable[str]:
+        register = chance.choice(self._read)
+        number = chance.choice((1, 1, 2, 3, chance.randint(1, 16), chance.randint(1, 300)))
+        value, span = self._any_value(register, chance), chance.choice(("at", "from"))
+        yield f"force {register.path} {value:#x} {span} read {number}"
+
+    def _any_value(self, register: Register, chance: Random) -> int:
+        return chance.choice(
+            (self._steps.value(register, chance), 0, (1 << register.size) - 1, chance.getrandbits(register.size))
+        )
+
+    def _part_of_a_run(self, chance: Random) -> Iterable[str]:
+        return (f"before {step}" for step in self._past[: chance.randint(1, len(self._past))])
+
+    def _control(self, chance: Random) -> Iterable[str]:
+        register = chance.choice(self._controls)
+        yield f"before {Write(Target.of(register), self._steps.value(register, chance))}"
+        yield from [f"before {Wait(chance.choice((MS, 5 * MS)))}"] * (chance.random() < 0.3)
+
+
+def _as_steps(writes: list[tuple[Access, Register]]) -> list[Write | Wait]:
+    steps: list[Write | Wait] = []
+    previous_ns = writes[0][0].time_ns if writes else 0
+    for access, register in writes:
+        if (pause := access.time_ns - previous_ns) > 10 * US:
+            steps.append(Wait(-(-pause // MS) * MS))
+        steps.append(
+            Write(
+                Target(access.address, 8 * access.size, register if register.address == access.address else None),
+                access.value,
+            )
+        )
+        previous_ns = access.time_ns
+    return steps

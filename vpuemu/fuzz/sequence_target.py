@@ -1,0 +1,250 @@
+"""A board's device models, driven by register sequences."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import itertools
+import os
+import re
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from vpuemu.boards.board import Board
+from vpuemu.errors import DeviceModelError, InputError, RunEnded
+from vpuemu.fuzz.branches import Branches, OutOfLines
+from vpuemu.fuzz.step_draws import StepDraws
+from vpuemu.fuzz.target import Case, Symptom, Target, Trial, feature
+from vpuemu.guests.base import GuestOptions
+from vpuemu.guests.sequence.executor import StepExecutor, StepFailed
+from vpuemu.machine.device import Device
+from vpuemu.machine.fuzzing import InvariantBroken, check_invariants, invariants_of
+from vpuemu.machine.machine import Machine
+from vpuemu.machine.model_errors import is_users_file
+from vpuemu.native.core import ffi
+from vpuemu.report.text import short_path
+
+CLEAN_JOB = "a job with no finding"
+
+_LINES_A_RUN = 200_000
+LINES_TO_CONFIRM = 30_000_000
+_POLL_PATIENCE = 64
+_CONTAINERS = (list, dict, set, bytearray, deque)
+_OWN_ATTRIBUTES = frozenset({"_machine", "_number", "name", "regs", "state", "dma"})
+_PLACE = re.compile(r"[^\n]*?:\d+: in \S+: \w+")
+
+
+class SequenceTarget(Target):
+    """``start`` gives the board, which must be fresh if a symptom is to be confirmed on it."""
+
+    def __init__(self, start: Callable[[], Board], longest_start: int = 0) -> None:
+        self._start = start
+        self.longest_case += longest_start
+        self.board = start()
+        self.machine = machine = self.board.machine
+        if not machine.regmap.registers:
+            raise InputError(f"the board {self.board.spec.name} has no register to fuzz")
+        self.draws = StepDraws(machine)
+        self._executor = StepExecutor(machine, lambda line: None, _POLL_PATIENCE)
+        self._invariants = invariants_of(machine.devices.values())
+        self._frequent = [each for each in self._invariants if each.each_step]
+        self.branches = Branches(_model_files(machine), lambda: machine.clock.now, _LINES_A_RUN)
+        self.resets = {
+            name: self._reset_lines(name) for name, each in machine.devices.items() if each.fuzz_hints().reset
+        }
+        words = ffi.sizeof("RegisterState") // 8
+        states = ffi.buffer(machine.bus.states, len(machine.bus.registers) * words * 8)
+        self._register_values = np.frombuffer(states, np.uint64)[::words]
+        self._fresh_values = self._register_values.copy()
+        self._attributes = [_attributes_of(device) for device in machine.devices.values()]
+        machine.start_run()
+        self._fresh = machine.snapshot()
+
+    def close(self) -> None:
+        self.board.close()
+
+    def draw(self, chance: Random) -> Case:
+        return self.draws.draw(chance)
+
+    def vary(self, line: str, chance: Random) -> Case:
+        return self.draws.vary(line, chance)
+
+    def simpler(self, line: str) -> Iterable[str]:
+        return self.draws.simpler(line)
+
+    def understands(self, line: str) -> bool:
+        try:
+            return self.draws.parse(line) is not None
+        except InputError:
+            return False
+
+    def run(self, case: Case, *, thorough: bool = False) -> Trial:
+        machine = self.machine
+        self.rewind()
+        first_record, first_byte = machine.core.c.record_count, machine.dma_bytes
+        symptom, finished = self._follow(case)
+        goals = self._goals()
+        features = self.branches.arcs
+        features.update(self._states(), map(feature, goals))
+        counters = machine.core.counters
+        cost = (
+            100
+            + 15 * len(case)
+            + self.branches.lines_run
+            + 5 * counters.reads
+            + (machine.dma_bytes - first_byte) // 500
+        )
+        self.draws.note_delays(timer.deadline - counters.now for timer in machine.clock.timers[:2])
+        if thorough and not symptom and finished is not None:
+            seen = self._observe(first_record)
+            symptom = (self._check_reset() if finished else None) or self._check_replay(case, seen)
+        return Trial(features, cost, symptom, goals)
+
+    def confirm(self, case: Case, symptom: Symptom) -> Symptom | None:
+        fresh = SequenceTarget(self._start)
+        fresh.branches.budget = LINES_TO_CONFIRM
+        try:
+            shown = fresh.run(case, thorough=True).symptom
+        finally:
+            fresh.close()
+        return shown and shown._replace(cause=symptom.cause)
+
+    def rewind(self) -> None:
+        for device, attributes in zip(self.machine.devices.values(), self._attributes, strict=True):
+            if attributes or len(vars(device)) > len(_OWN_ATTRIBUTES):
+                for name in vars(device).keys() - _OWN_ATTRIBUTES:
+                    delattr(device, name)
+                vars(device).update(_copied(attributes))
+        self.machine.restore(self._fresh)
+
+    def _follow(self, case: Case) -> tuple[Symptom | None, bool | None]:
+        """Also return whether it ran to its end, or None if it was given up as too long."""
+        parse, execute, frequent, clock = self.draws.parse, self._executor.execute, self._frequent, self.machine.clock
+        steps = [step for step in map(parse, case) if step]
+        clock.deadline = clock.now + GuestOptions.max_time_ns
+        try:
+            with self.branches:
+                for step in steps:
+                    execute(step)
+                    check_invariants(frequent)
+                check_invariants(self._invariants)
+        except (StepFailed, RunEnded) as ended:
+            if isinstance(ended, RunEnded) and ended.message.startswith("the model of"):
+                return Symptom("hang", ended.message, ended.message), False
+            return None, False
+        except OutOfLines as over:
+            message = f"{short_path(over.file)}:{over.line}: in {over.function}: the model runs on, and no time passes"
+            return Symptom("hang", f"hang {over.file}", message) if over.stuck else None, None
+        except Exception as error:
+            return _symptom_of(error), False
+        finally:
+            clock.deadline = None
+        return None, True
+
+    def _goals(self) -> set[str]:
+        findings = self.machine.findings
+        reports = [report for report, count in zip(findings.reports, findings.counts, strict=True) if count]
+        goals = {report.rule.id for report in reports if report.rule and not report.because}
+        return {CLEAN_JOB} if self.machine.jobs.succeeded and not reports else goals
+
+    def _states(self) -> Iterator[int]:
+        machine = self.machine
+        for index in np.flatnonzero(self._register_values != self._fresh_values).tolist():
+            value = int(self._register_values[index])
+            flags = (
+                value & each.mask for each in machine.bus.registers[index].fields if each.width <= 3 or each.values
+            )
+            yield from (hash((index, flag)) for flag in (-1, *flags))
+        for number, device in enumerate(machine.devices.values()):
+            for position, name in enumerate(device.state.__dataclass_fields__):
+                value = getattr(device.state, name)
+                if not name.endswith(("mark", "_ns")) and isinstance(value, (int, *_CONTAINERS)):
+                    size = abs(value) if isinstance(value, int) else len(value)
+                    yield hash((number, position, size if size < 9 else min(8 + size.bit_length(), 16)))
+        yield hash((min(machine.jobs.succeeded, 3), min(machine.jobs.started, 3), -1, machine.irq))
+
+    def _observe(self, first_record: int) -> list[str]:
+        machine = self.machine
+        records = machine.trace.recent(machine.core.c.record_count - first_record)
+        seen = [f"{machine.trace.describe(record)} at {record.time_ns} ns" for record in records]
+        seen += [report.rule.id for report in machine.findings.reports if report.rule]
+        changed = np.flatnonzero(self._register_values != self._fresh_values).tolist()
+        return seen + [
+            f"{machine.bus.registers[index].path} = {machine.bus.states[index].value:#x} at the end"
+            for index in changed
+        ]
+
+    def _check_replay(self, case: Case, first: list[str]) -> Symptom | None:
+        """What a snapshot cannot hold is left as the last run left it."""
+        self.machine.restore(self._fresh)
+        first_record = self.machine.core.c.record_count
+        self._follow(case)
+        for before, after in itertools.zip_longest(first, self._observe(first_record), fillvalue="nothing"):
+            if before != after:
+                message = (
+                    f"from a snapshot, the same steps gave '{before}' and then '{after}': keep all that changes in "
+                    "self.state, and take time and chance from self.now and self.random"
+                )
+                return Symptom("replay", "replay", message)
+        return None
+
+    def _reset_lines(self, name: str) -> Case:
+        machine = self.machine
+        number = list(machine.devices).index(name)
+        # The hint has the paths of the device's own map, and the board may have put a name before them.
+        placed = {path: machine.bus.registers[seat.number].path for path, seat in machine.layout.seats[number].items()}
+        prefix = next((new.removesuffix(old) for old, new in placed.items() if new.endswith(old)), "")
+        text = re.sub(
+            r"(?m)^(\s*(?:write|read|poll|expect)\d*\s+)(?=\D)",
+            lambda verb: verb[1] + prefix,
+            machine.devices[name].fuzz_hints().reset,
+        )
+        return (*filter(self.draws.parse, map(str.strip, text.splitlines())), f"expect-reset {name}")
+
+    def _check_reset(self) -> Symptom | None:
+        done: Case = ()
+        for name, lines in self.resets.items():
+            done += lines
+            symptom, finished = self._follow(lines[:-1])
+            if symptom or not finished:
+                return symptom and symptom._replace(ending=done)
+            try:
+                self._executor.execute(self.draws.parse(lines[-1]))  # type: ignore[arg-type]
+            except StepFailed as failure:
+                left = str(failure).partition(": ")[2].split()[0]
+                return Symptom("reset", f"reset {name} {left}", f"after a reset, {failure}", done)
+        return None
+
+
+def _symptom_of(error: Exception) -> Symptom:
+    if isinstance(error, InvariantBroken):
+        return Symptom("invariant", str(error), str(error))
+    message = str(error)
+    if not isinstance(error, DeviceModelError):
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        message = f"{short_path(frame.filename)}:{frame.lineno}: in {frame.name}: {type(error).__name__}: {error}"
+    place = _PLACE.match(message)
+    return Symptom("exception", place[0] if place else message, message)
+
+
+def _model_files(machine: Machine) -> Callable[[str], bool]:
+    """A model's own file, the user's other files, and the folder of a model that is a package."""
+    models = [base for each in machine.devices.values() for base in type(each).__mro__ if issubclass(base, Device)]
+    files = {inspect.getfile(model) for model in models if model is not Device and inspect.getmodule(model)}
+    folders = {os.path.dirname(file) for file in files if os.path.basename(file) == "device.py"}
+    return lambda file: (
+        os.path.isfile(file) and (file in files or os.path.dirname(file) in folders or is_users_file(file))
+    )
+
+
+def _attributes_of(device: Device) -> dict[str, Any]:
+    return _copied({name: value for name, value in vars(device).items() if name not in _OWN_ATTRIBUTES})
+
+
+def _copied(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: copy.copy(value) if isinstance(value, _CONTAINERS) else value for name, value in attributes.items()}

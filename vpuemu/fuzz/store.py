@@ -1,0 +1,118 @@
+"""A campaign's folder. Each file is written whole, so a kill at any moment leaves one that resumes."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from vpuemu.errors import InputError
+from vpuemu.fuzz.recipe import Options, Recipe, is_path
+from vpuemu.fuzz.target import Case, Symptom
+from vpuemu.report.text import one_line
+from vpuemu.userfiles import OutputFile, read_text
+
+_LONGEST_FILE = 1 << 20
+_FORMAT_LINE = "format 1"
+
+_TEST = """\
+from pathlib import Path
+
+{imports}
+
+HERE = Path(__file__).parent
+
+
+{comment}
+def test_{name}():
+    with Board({board}) as board:
+{body}
+"""
+
+
+class Store:
+    def __init__(self, folder: Path, recipe: Recipe) -> None:
+        self.folder, self._recipe = folder, recipe
+        self._kept: dict[Case, Path] = {}
+        try:
+            (folder / "corpus").mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make the folder {folder}: {(error.strerror or '').lower()}") from None
+
+    def earlier_cases(self) -> list[tuple[Path, Case]]:
+        """Earlier failures come first, so that those which remain are reported at once."""
+        found = []
+        for name in ("failures", "corpus"):
+            for path in sorted((self.folder / name).glob(f"*{self._recipe.suffix}")):
+                lines = (
+                    line.partition("#")[0].strip()
+                    for line in read_text(path, limit=_LONGEST_FILE, may_be_empty=True).splitlines()
+                )
+                found.append((path, tuple(line for line in lines if line and line != _FORMAT_LINE)))
+        return found
+
+    def adopt(self, path: Path, case: Case) -> None:
+        """Only a file that we wrote, as its name shows, is ever removed."""
+        if path == self._place(case):
+            self._kept[case] = path
+
+    def keep(self, cases: Iterable[Case], *, prune: bool) -> None:
+        wanted = set(cases)
+        for case in wanted - self._kept.keys():
+            self._kept[case] = self._write(self._place(case), (), case)
+        for case in self._kept.keys() - wanted if prune else ():
+            self._kept.pop(case).unlink(missing_ok=True)
+
+    def _place(self, case: Case) -> Path:
+        return self.folder / "corpus" / f"{_digest(*case)}{self._recipe.suffix}"
+
+    def write_example(self, name: str, comment: str, case: Case) -> Path:
+        path = self.folder / name
+        return self._write(path, (comment, self._recipe.command(os.path.relpath(path))), case)
+
+    def write_failure(self, case: Case, symptom: Symptom) -> tuple[Path, Path]:
+        """Return the reproducer and its test."""
+        name = f"{symptom.kind.replace('-', '_')}_{_digest(symptom.cause.replace(os.getcwd(), ''))[:8]}"
+        comment = f"{symptom.kind}: {symptom.message}"
+        reproducer = self.write_example(f"failures/{name}{self._recipe.suffix}", comment, case + symptom.ending)
+        test = reproducer.with_name(f"test_{name}.py")
+        OutputFile(test).write(self._test(name, comment, reproducer).encode())
+        return reproducer, test
+
+    def _test(self, name: str, comment: str, reproducer: Path) -> str:
+        recipe, folder = self._recipe, reproducer.parent
+        file = f"HERE / {reproducer.name!a}"
+        if recipe.program:
+            arguments = ", ".join((_literal("model", recipe.program, folder), file, *_keywords(recipe.run, folder)))
+            imports, body = "check_driver", f"check_driver(board, {arguments})"
+        else:
+            imports, body = "check_sequence", f"check_sequence(board, {file})"
+        return _TEST.format(
+            comment=f"# {one_line(comment)}",
+            imports=f"from vpuemu import Board\nfrom vpuemu.fuzz import {imports}",
+            name=name,
+            board=", ".join(_keywords(recipe.board, folder)),
+            body=f"        {body}",
+        )
+
+    @staticmethod
+    def _write(path: Path, comments: Iterable[str], case: Case) -> Path:
+        path.parent.mkdir(exist_ok=True)
+        lines = (*(f"# {' '.join(one_line(comment).split())}" for comment in comments), _FORMAT_LINE, *case)
+        OutputFile(path).write("".join(f"{line}\n" for line in lines).encode())
+        return path
+
+
+def _keywords(options: Options, folder: Path) -> list[str]:
+    return [f"{name}={_literal(name, value, folder)}" for name, value in options.items()]
+
+
+def _literal(name: str, value: object, folder: Path) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(_literal(name, each, folder) for each in value)}]"
+    return f"HERE / {os.path.relpath(str(value), folder)!a}" if is_path(name, value) else ascii(value)
+
+
+def _digest(*lines: str) -> str:
+    return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:16]

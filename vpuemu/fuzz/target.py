@@ -1,0 +1,69 @@
+"""What the engine knows of the thing that it fuzzes."""
+
+from __future__ import annotations
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from random import Random
+from typing import NamedTuple
+
+# The lines of a file that `vpuemu run` replays.
+Case = tuple[str, ...]
+
+
+class Symptom(NamedTuple):
+    """``cause`` is equal for two symptoms of one bug. ``ending`` has the lines that show it after the case."""
+
+    kind: str
+    cause: str
+    message: str
+    ending: Case = ()
+
+
+class Trial(NamedTuple):
+    """One run. ``features`` are numbers that are the same in every process.
+
+    ``cost`` is roughly its microseconds. It is counted, not timed, so that a campaign can be repeated exactly.
+    """
+
+    features: Collection[int]
+    cost: int
+    symptom: Symptom | None = None
+    goals: Collection[str] = ()
+
+
+@lru_cache(maxsize=1 << 16)
+def feature(name: str) -> int:
+    return zlib.crc32(name.encode(errors="replace"))
+
+
+class Target(ABC):
+    longest_case = 48
+
+    @abstractmethod
+    def run(self, case: Case, *, thorough: bool = False) -> Trial:
+        """``thorough`` adds the checks that cost a second run."""
+
+    @abstractmethod
+    def confirm(self, case: Case, symptom: Symptom) -> Symptom | None:
+        """Return the symptom as a replay on a fresh board shows it, if it does."""
+
+    @abstractmethod
+    def draw(self, chance: Random) -> Case:
+        """Return a line, or a few that belong together."""
+
+    @abstractmethod
+    def vary(self, line: str, chance: Random) -> Case:
+        """Return something like the line."""
+
+    @abstractmethod
+    def simpler(self, line: str) -> Iterable[str]:
+        """Lines to try in its place, the simplest first."""
+
+    @abstractmethod
+    def understands(self, line: str) -> bool: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
