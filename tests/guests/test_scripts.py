@@ -79,7 +79,7 @@ vpu.infer(); print(count[0], (ctypes.c_uint8 * 2).from_buffer(ram)[1])
         ("ctypes.addressof(ctypes.c_uint32.from_buffer(core))", "any pointer"),
         ("import io; io.FileIO('/dev/uio99')", "this way of opening"),
         ("os.system('echo devmem')", "own hardware"),
-        ("import asyncio; asyncio.run(asyncio.sleep(0.001))", "time.sleep"),
+        ("import asyncio; asyncio.new_event_loop().time()", "time.sleep"),
         ("import threading; t = threading.Thread(target=lambda: time.sleep(1)); t.start(); t.join()", "second thread"),
     ],
 )

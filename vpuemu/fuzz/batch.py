@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from random import Random
@@ -17,6 +18,8 @@ from vpuemu.fuzz.target import Case, Symptom, Target, Trial
 _COST_OF_A_BATCH = 700_000
 _THOROUGH_EVERY = 16
 _CHEAPER_EVERY = 8
+# Enough to overflow a FIFO of 8, 16 or 32, and how likely each count is.
+_REPEATS = (1, 2, 4, 9, 17, 33), (20, 8, 4, 2, 1, 1)
 
 # A script's calls are redirected for a whole process, so a worker with threads runs one batch at a time.
 _turn = threading.Lock()
@@ -41,6 +44,7 @@ class Harvest:
     entries: list[tuple[Entry, Collection[int]]] = field(default_factory=list)
     failures: list[tuple[Case, Symptom]] = field(default_factory=list)
     dismissed: set[str] = field(default_factory=set)
+    picks: Counter[Case] = field(default_factory=Counter)
     not_run: list[Case] = field(default_factory=list)
 
 
@@ -72,6 +76,7 @@ class _Batch:
 
     def run(self) -> Harvest:
         order, harvest, corpus = self._order, self._harvest, self._corpus
+        earlier_picks = corpus.picks.copy()
         deadline = time.monotonic() + order.seconds
         while harvest.runs < order.runs and self._spent < _COST_OF_A_BATCH and not harvest.failures:
             is_given = bool(harvest.not_run)
@@ -86,6 +91,7 @@ class _Batch:
                 self._keep(case, trial, as_it_is=is_given)
             if time.monotonic() > deadline:
                 break
+        harvest.picks = corpus.picks - earlier_picks
         return harvest
 
     def _try(self, case: Case, *, thorough: bool = False) -> Trial:
@@ -93,11 +99,15 @@ class _Batch:
         self._spent += trial.cost
         return trial
 
-    def _mutate(self, case: Case) -> Case:
-        chance, target, lines = self._chance, self._target, list(case)
+    def _mutate(self, entry: Entry) -> Case:
+        chance, target, lines = self._chance, self._target, list(entry.case)
         for _ in range(chance.choice((1, 1, 2, 2, 3, 4, 8))):
-            at, move = chance.randrange(len(lines) + 1), chance.random()
-            if move < 0.45 or at == len(lines):
+            # The first lines set the scene, so a change is likelier to get somewhere after them.
+            at, move = max(chance.choices(range(len(lines) + 1), k=2)), chance.random()
+            if move < 0.25 and entry.leads:
+                at = chance.choice((at, max(len(lines) - 1, 0), max(len(lines) - 2, 0)))
+                lines[at:at] = target.draw(chance, chance.choice(entry.leads))
+            elif move < 0.5 or at == len(lines):
                 lines[at:at] = target.draw(chance)
             elif move < 0.68:
                 lines[at : at + 1] = target.vary(lines[at], chance)
@@ -106,11 +116,11 @@ class _Batch:
             elif move < 0.8:
                 lines.insert(chance.randrange(len(lines)), lines.pop(at))
             elif move < 0.88:
-                repeated = lines[at : at + chance.choice((1, 1, 2, 3))] * chance.choice((1, 1, 2, 4, 8, 17, 33))
+                repeated = lines[at : at + chance.choice((1, 1, 2, 3))] * chance.choices(*_REPEATS)[0]
                 at = chance.choice((at, len(lines)))
                 lines[at:at] = repeated
             else:
-                other = self._corpus.pick(chance)
+                other = self._corpus.pick(chance).case
                 start = chance.randrange(len(other) + 1)
                 at = chance.choice((at, len(lines)))
                 lines[at:at] = other[start : start + chance.choice((1, 2, 4, len(other)))]
@@ -129,7 +139,7 @@ class _Batch:
         if trial.symptom:
             self._pursue(case, trial.symptom)
         else:
-            self._corpus.add(entry := Entry(case, trial.cost), trial.features)
+            self._corpus.add(entry := Entry(case, trial.cost, trial.leads, trial.is_clean), trial.features)
             self._harvest.entries.append((entry, trial.features))
 
     def _pursue(self, case: Case, symptom: Symptom) -> None:

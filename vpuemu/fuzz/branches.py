@@ -69,6 +69,14 @@ class Branches:
         sys.settrace(self._earlier)
         self.lines_run = self._count_lines()
 
+    @staticmethod
+    def unfollowed(function: Callable[..., None], *arguments: object) -> None:
+        """Make a call at full speed."""
+        tracer = sys.gettrace()
+        sys.settrace(None)
+        function(*arguments)
+        sys.settrace(tracer)
+
     def _key_of(self, file: str) -> int:
         # Its last two parts name a file on every machine of a cluster.
         key = feature("/".join(file.split(os.sep)[-2:])) >> 12 | 1 if self._follows(file) else 0

@@ -6,6 +6,7 @@ import copy
 import math
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -104,6 +105,7 @@ class Campaign:
         self._settled |= harvest.dismissed
         for entry, features in harvest.entries:
             self.corpus.add(entry, features)
+        self.corpus.picks = Counter({case: self.corpus.picks[case] + harvest.picks[case] for case in self.corpus.cases})
         result.corpus = len(self.corpus)
         # An earlier file is dropped only once it has had its turn.
         self.store.keep(

@@ -6,30 +6,36 @@ import itertools
 import statistics
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple
 
-from vpuemu.fuzz.target import Case
+from vpuemu.fuzz.target import Case, Lead
 
 MOST_CASES = 5000
 _CLEARLY_CHEAPER = 0.75
 
 
-class Entry(NamedTuple):
+@dataclass(eq=False, frozen=True)
+class Entry:
     case: Case
     cost: int
+    leads: tuple[Lead, ...] = ()
+    is_clean: bool = False
 
 
 class Corpus:
     def __init__(self) -> None:
         self._owners: dict[int, Entry] = {}
         self._owned: Counter[Entry] = Counter()
-        self._odds: tuple[list[Case], list[float]] | None = None
+        self._odds: tuple[list[Entry], list[float]] | None = None
+        self.picks: Counter[Case] = Counter()
+        self._picks_left = 0
         self._seen: set[int] = set()
 
     def __copy__(self) -> Corpus:
         twin = Corpus()
         twin._owners, twin._owned, twin._seen = self._owners.copy(), self._owned.copy(), self._seen.copy()
+        twin.picks = self.picks.copy()
         return twin
 
     def __len__(self) -> int:
@@ -45,7 +51,7 @@ class Corpus:
     def gains(self, features: Collection[int], cost: int) -> list[int]:
         """The features that it lacks, or reaches only at a clearly higher cost."""
         owners, has_room, bar = self._owners, len(self._owned) < MOST_CASES, cost / _CLEARLY_CHEAPER
-        return [each for each in features if (owners[each][1] > bar if each in owners else has_room)]
+        return [each for each in features if (owners[each].cost > bar if each in owners else has_room)]
 
     def add(self, entry: Entry, features: Collection[int]) -> None:
         for each in self.gains(features, entry.cost):
@@ -58,12 +64,19 @@ class Corpus:
             self._seen.add(each)
             self._odds = None
 
-    def pick(self, chance: Random) -> Case:
-        """A long case has got further than a short one. A slow one is picked less, and so gets no more of the time."""
+    def pick(self, chance: Random) -> Entry:
         if not self._owned:
-            return ()
-        if self._odds is None:
+            return Entry((), 0)
+        if self._odds is None or not self._picks_left:
             usual = 2 * statistics.median(entry.cost for entry in self._owned)
-            weights = (min(len(case) + 1, 10) * min(usual / cost, 1) for case, cost in self._owned)
-            self._odds = self.cases, list(itertools.accumulate(weights))
-        return chance.choices(self._odds[0], cum_weights=self._odds[1])[0]
+            weights = (self._weight(entry, owned, usual) for entry, owned in self._owned.items())
+            self._odds, self._picks_left = (list(self._owned), list(itertools.accumulate(weights))), len(self._owned)
+        entry = chance.choices(self._odds[0], cum_weights=self._odds[1])[0]
+        self._picks_left -= 1
+        self.picks[entry.case] += 1
+        return entry
+
+    def _weight(self, entry: Entry, owned: int, usual_cost: float) -> float:
+        """Long, clean and new cases have more to give. A slow one gets no more of the time than others."""
+        depth = min(len(entry.case) + 1, 10) ** 2 * min(owned, 4) * (4 if entry.is_clean else 1)
+        return depth * min(usual_cost / entry.cost, 1) / (1 + self.picks[entry.case] / 30)

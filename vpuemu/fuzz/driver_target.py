@@ -14,7 +14,7 @@ from vpuemu.errors import InputError, NotModelled
 from vpuemu.fuzz.recipe import Options, Recipe
 from vpuemu.fuzz.runners import judged, start_runner
 from vpuemu.fuzz.scenario_draws import ScenarioDraws
-from vpuemu.fuzz.target import Case, Symptom, Target, Trial
+from vpuemu.fuzz.target import Case, Lead, Symptom, Target, Trial
 from vpuemu.guests.base import Ending
 from vpuemu.machine.findings import Finding
 from vpuemu.machine.machine import Machine
@@ -64,7 +64,7 @@ class DriverTarget(Target):
         self.runner.close()
         self.board.close()
 
-    def draw(self, chance: Random) -> Case:
+    def draw(self, chance: Random, lead: Lead | None = None) -> Case:
         return self._draws.draw(chance)
 
     def vary(self, line: str, chance: Random) -> Case:

@@ -102,7 +102,7 @@ class ScenarioDraws:
 
     def _control(self, chance: Random) -> Iterable[str]:
         register = chance.choice(self._controls)
-        yield f"before {Write(Target.of(register), self._steps.value(register, chance))}"
+        yield f"before {self._steps.write_to(register, chance)}"
         yield from [f"before {Wait(chance.choice((MS, 5 * MS)))}"] * (chance.random() < 0.3)
 
 

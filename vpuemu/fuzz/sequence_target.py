@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import inspect
 import itertools
@@ -9,7 +10,8 @@ import os
 import re
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from random import Random
 from typing import Any
 
@@ -19,11 +21,11 @@ from vpuemu.boards.board import Board
 from vpuemu.errors import DeviceModelError, InputError, RunEnded
 from vpuemu.fuzz.branches import Branches, OutOfLines
 from vpuemu.fuzz.step_draws import StepDraws
-from vpuemu.fuzz.target import Case, Symptom, Target, Trial, feature
+from vpuemu.fuzz.target import Case, Lead, Symptom, Target, Trial, feature
 from vpuemu.guests.base import GuestOptions
 from vpuemu.guests.sequence.executor import StepExecutor, StepFailed
 from vpuemu.machine.device import Device
-from vpuemu.machine.fuzzing import InvariantBroken, check_invariants, invariants_of
+from vpuemu.machine.fuzzing import Invariant, InvariantBroken, check_invariants, invariants_of
 from vpuemu.machine.machine import Machine
 from vpuemu.machine.model_errors import is_users_file
 from vpuemu.native.core import ffi
@@ -57,6 +59,9 @@ class SequenceTarget(Target):
         self.resets = {
             name: self._reset_lines(name) for name, each in machine.devices.items() if each.fuzz_hints().reset
         }
+        self._numbers = {register.path: index for index, register in enumerate(machine.bus.registers)}
+        self._writable = {index for index in self._numbers.values() if machine.core.c.registers[index].writable}
+        self._flags = lru_cache(maxsize=1 << 14)(self._list_flags)
         words = ffi.sizeof("RegisterState") // 8
         states = ffi.buffer(machine.bus.states, len(machine.bus.registers) * words * 8)
         self._register_values = np.frombuffer(states, np.uint64)[::words]
@@ -68,8 +73,12 @@ class SequenceTarget(Target):
     def close(self) -> None:
         self.board.close()
 
-    def draw(self, chance: Random) -> Case:
-        return self.draws.draw(chance)
+    def draw(self, chance: Random, lead: Lead | None = None) -> Case:
+        if lead is None:
+            return self.draws.draw(chance)
+        if isinstance(lead, range):
+            return (str(self.draws.access_within(lead, chance)),)
+        return (str(self.draws.write_to(self.machine.bus.registers[lead], chance)),)
 
     def vary(self, line: str, chance: Random) -> Case:
         return self.draws.vary(line, chance)
@@ -87,10 +96,11 @@ class SequenceTarget(Target):
         machine = self.machine
         self.rewind()
         first_record, first_byte = machine.core.c.record_count, machine.dma_bytes
-        symptom, finished = self._follow(case)
-        goals = self._goals()
+        consulted = machine.wiring.consulted = set()
+        symptom, finished = self._follow(case, self._frequent if thorough else ())
+        goals, leads = self._goals(), self._leads(consulted)
         features = self.branches.arcs
-        features.update(self._states(), map(feature, goals))
+        features.update(self._states(), map(feature, goals), map(_kind_of_access, case if finished else ()))
         counters = machine.core.counters
         cost = (
             100
@@ -103,7 +113,7 @@ class SequenceTarget(Target):
         if thorough and not symptom and finished is not None:
             seen = self._observe(first_record)
             symptom = (self._check_reset() if finished else None) or self._check_replay(case, seen)
-        return Trial(features, cost, symptom, goals)
+        return Trial(features, cost, symptom, goals, leads, not machine.findings.reports)
 
     def confirm(self, case: Case, symptom: Symptom) -> Symptom | None:
         fresh = SequenceTarget(self._start)
@@ -122,19 +132,22 @@ class SequenceTarget(Target):
                 vars(device).update(_copied(attributes))
         self.machine.restore(self._fresh)
 
-    def _follow(self, case: Case) -> tuple[Symptom | None, bool | None]:
+    def _follow(self, case: Case, frequent: Sequence[Invariant] = ()) -> tuple[Symptom | None, bool | None]:
         """Also return whether it ran to its end, or None if it was given up as too long."""
-        parse, execute, frequent, clock = self.draws.parse, self._executor.execute, self._frequent, self.machine.clock
-        steps = [step for step in map(parse, case) if step]
+        execute, clock = self._executor.execute, self.machine.clock
+        steps = [step for step in map(self.draws.parse, case) if step]
+        finished = False
         clock.deadline = clock.now + GuestOptions.max_time_ns
         try:
-            with self.branches:
+            with self.branches, contextlib.suppress(StepFailed):
                 for step in steps:
                     execute(step)
-                    check_invariants(frequent)
-                check_invariants(self._invariants)
-        except (StepFailed, RunEnded) as ended:
-            if isinstance(ended, RunEnded) and ended.message.startswith("the model of"):
+                    if frequent:
+                        self.branches.unfollowed(check_invariants, frequent)
+                finished = True
+            check_invariants(self._invariants)
+        except RunEnded as ended:
+            if ended.message.startswith("the model of"):
                 return Symptom("hang", ended.message, ended.message), False
             return None, False
         except OutOfLines as over:
@@ -144,7 +157,7 @@ class SequenceTarget(Target):
             return _symptom_of(error), False
         finally:
             clock.deadline = None
-        return None, True
+        return None, finished
 
     def _goals(self) -> set[str]:
         findings = self.machine.findings
@@ -152,21 +165,40 @@ class SequenceTarget(Target):
         goals = {report.rule.id for report in reports if report.rule and not report.because}
         return {CLEAN_JOB} if self.machine.jobs.succeeded and not reports else goals
 
+    def _leads(self, consulted: set[int]) -> tuple[Lead, ...]:
+        """The registers that the models read and, with more weight, those that findings blame and jobs' buffers."""
+        machine = self.machine
+        blamed = [self._numbers.get(report.context.register or "", -1) for report in machine.findings.reports[-2:]]
+        buffers = [
+            range(each.address, each.address + each.size)
+            for job in machine.jobs.running.values()
+            for each in job.reads + job.writes
+            if each.size
+        ]
+        registers = [index for index in (*sorted(consulted), *blamed * len(consulted)) if index in self._writable]
+        return (*registers, *buffers[:8] * 4)
+
     def _states(self) -> Iterator[int]:
         machine = self.machine
         for index in np.flatnonzero(self._register_values != self._fresh_values).tolist():
-            value = int(self._register_values[index])
-            flags = (
-                value & each.mask for each in machine.bus.registers[index].fields if each.width <= 3 or each.values
-            )
-            yield from (hash((index, flag)) for flag in (-1, *flags))
+            yield from self._flags(index, int(self._register_values[index]))
         for number, device in enumerate(machine.devices.values()):
             for position, name in enumerate(device.state.__dataclass_fields__):
                 value = getattr(device.state, name)
                 if not name.endswith(("mark", "_ns")) and isinstance(value, (int, *_CONTAINERS)):
                     size = abs(value) if isinstance(value, int) else len(value)
                     yield hash((number, position, size if size < 9 else min(8 + size.bit_length(), 16)))
-        yield hash((min(machine.jobs.succeeded, 3), min(machine.jobs.started, 3), -1, machine.irq))
+        jobs = machine.jobs
+        yield hash(
+            (min(jobs.succeeded, 3), min(jobs.started, 3), len(jobs.running), machine.irq, not machine.findings.reports)
+        )
+
+    def _list_flags(self, index: int, value: int) -> list[int]:
+        fields = self.machine.bus.registers[index].fields
+        return [
+            hash((index, flag))
+            for flag in (-1, *(value & each.mask for each in fields if each.width <= 3 or each.values))
+        ]
 
     def _observe(self, first_record: int) -> list[str]:
         machine = self.machine
@@ -219,6 +251,12 @@ class SequenceTarget(Target):
                 left = str(failure).partition(": ")[2].split()[0]
                 return Symptom("reset", f"reset {name} {left}", f"after a reset, {failure}", done)
         return None
+
+
+@lru_cache(maxsize=1 << 14)
+def _kind_of_access(line: str) -> int:
+    verb, target, *_ = line.split()
+    return feature(f"{verb} {target}" if verb in ("read", "write") and not target[0].isdigit() else verb)
 
 
 def _symptom_of(error: Exception) -> Symptom:

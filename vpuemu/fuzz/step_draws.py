@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -20,6 +21,7 @@ from vpuemu.units import MS, SECOND, US
 _WAITS = (US, 10 * US, 100 * US, MS, MS, 4 * MS, 4 * MS, 10 * MS, 100 * MS, SECOND, 10 * SECOND)
 _SIZES = (8, 16, 32, 64, 256, 1024, 4096, 0x10000)
 _MOST_DELAYS = 64
+_ADDRESS_NAME = re.compile("addr|base|ptr|pointer", re.IGNORECASE)
 
 
 def fault_samples(machine: Machine) -> list[list[str]]:
@@ -80,7 +82,7 @@ class StepDraws:
             (self._write, self._writable, 56),
             (self._wait, True, 14),
             (self._read, self._registers, 7),
-            (self._poll, self._registers, 2),
+            (self._poll, self._registers, 1),
             (self._misuse, self._registers, 3),
             (self._use_memory, self._addresses, 5),
             (self._fault, self._faults, 4),
@@ -149,6 +151,15 @@ class StepDraws:
                 yield str(Read(target))
                 yield from [str(Wait(10 * MS))] * isinstance(step, Poll)
 
+    def write_to(self, register: Register, chance: Random) -> Write:
+        return Write(Target.of(register), self.value(register, chance))
+
+    @staticmethod
+    def access_within(buffer: range, chance: Random) -> Step:
+        offset = chance.choice((0, chance.randrange(64), chance.randrange(len(buffer)), len(buffer) - 1)) % len(buffer)
+        target = Target(buffer.start + offset & -4)
+        return Read(target) if chance.random() < 0.4 else Write(target, chance.choice((0, 1, chance.getrandbits(32))))
+
     def value(self, register: Register, chance: Random, current: int | None = None) -> int:
         """With ``current``, only one field changes."""
         if (hinted := self._values.get((register.address, ""))) and chance.random() < 0.7:
@@ -173,8 +184,9 @@ class StepDraws:
             pick = chance.random()
         if field.width <= 4:
             return int(pick < 0.65) if field.width == 1 else chance.randint(0, largest)
-        if field.width >= 24 and self._addresses and pick < 0.45:
-            address = chance.choice(self._addresses) if pick < 0.36 else self._near_edge(chance)
+        address_odds = 0.8 if _ADDRESS_NAME.search(f"{register.name} {field.name}") else 0.25
+        if field.width >= 24 and self._addresses and pick < address_odds:
+            address = chance.choice(self._addresses) if pick < 0.8 * address_odds else self._near_edge(chance)
             return address >> field.lsb & largest
         edges = (0, 1, 2, largest, largest >> 1, 1 << chance.randrange(field.width), chance.randrange(40))
         return largest & chance.choice(
@@ -194,7 +206,7 @@ class StepDraws:
 
     def _write(self, chance: Random) -> Iterable[Step]:
         register = chance.choice(self._handled if self._handled and chance.random() < 0.3 else self._writable)
-        yield Write(Target.of(register), self.value(register, chance))
+        yield self.write_to(register, chance)
 
     def _wait(self, chance: Random) -> Iterable[Step]:
         yield Wait(self._duration(chance))

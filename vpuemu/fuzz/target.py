@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 # The lines of a file that `vpuemu run` replays.
 Case = tuple[str, ...]
+# A register's number, or a range of memory.
+Lead = int | range
 
 
 class Symptom(NamedTuple):
@@ -26,12 +28,15 @@ class Trial(NamedTuple):
     """One run. ``features`` are numbers that are the same in every process.
 
     ``cost`` is roughly its microseconds. It is counted, not timed, so that a campaign can be repeated exactly.
+    ``leads`` name what the run depended on, for ``draw``. ``is_clean`` says that it broke no rule.
     """
 
     features: Collection[int]
     cost: int
     symptom: Symptom | None = None
     goals: Collection[str] = ()
+    leads: tuple[Lead, ...] = ()
+    is_clean: bool = False
 
 
 @lru_cache(maxsize=1 << 16)
@@ -51,7 +56,7 @@ class Target(ABC):
         """Return the symptom as a replay on a fresh board shows it, if it does."""
 
     @abstractmethod
-    def draw(self, chance: Random) -> Case:
+    def draw(self, chance: Random, lead: Lead | None = None) -> Case:
         """Return a line, or a few that belong together."""
 
     @abstractmethod

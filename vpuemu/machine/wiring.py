@@ -38,6 +38,8 @@ class Wiring:
         # The registers that models have read, and those that an interrupt line or a screen was computed from.
         self._reads: set[int] = set()
         self._watched: set[int] = set()
+        # For the fuzzer: if it is a set, it gathers every register that a model reads.
+        self.consulted: set[int] | None = None
         self._bus.listen(lib.NOTICE_READ, self._on_read)
         self._bus.listen(lib.NOTICE_SCREEN, self._on_screen)
         self._bus.listen(lib.NOTICE_CHANGED, self._on_changed)
@@ -80,6 +82,8 @@ class Wiring:
     def settle(self, number: int, *, quietly: bool = False) -> None:
         """Recompute what a device derives from its registers and state, after any of its code has run."""
         device = self.devices[number]
+        if self.consulted is not None:
+            self.consulted |= self._reads
         self._reads.clear()
         line = bool(device.interrupt_line())
         if number in self.behaviours:
