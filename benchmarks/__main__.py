@@ -13,6 +13,8 @@ BENCHMARKS = (
     "python_driver",
     "whole_run",
     "inference",
+    "fuzz_rate",
+    "fuzz_bugs",
     "scaling",
 )
 

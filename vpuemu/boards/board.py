@@ -20,7 +20,7 @@ from vpuemu.errors import InputError, RunEnded, unknown_name
 from vpuemu.guests.base import Ending, Guest, GuestOptions
 from vpuemu.machine.devmem_file import DevMemFile
 from vpuemu.machine.machine import Machine, print_bytes
-from vpuemu.machine.model_errors import guard_against_hangs
+from vpuemu.machine.model_errors import LONGEST_HANDLER_SECONDS, guard_against_hangs
 from vpuemu.units import to_nanoseconds
 from vpuemu.userfiles import StrPath
 
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from vpuemu.machine.findings import Finding
     from vpuemu.machine.machine import MachineSnapshot
     from vpuemu.machine.rules import Rule
-
-_LONGEST_HANDLER_SECONDS = 10
 
 
 class Board:
@@ -298,7 +296,7 @@ class Board:
     def _run_guest(self, load: Callable[[GuestOptions], Guest], options: GuestOptions) -> Ending:
         self.machine.console = options.stdout.write
         try:
-            guard = guard_against_hangs(self.machine.devices.values(), _LONGEST_HANDLER_SECONDS)
+            guard = guard_against_hangs(self.machine.devices.values(), LONGEST_HANDLER_SECONDS)
             with guard, closing(load(options)) as guest:
                 ending = guest.run()
         except RunEnded as ended:  # Loading can meet a limit of the emulator too.

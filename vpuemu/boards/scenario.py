@@ -8,6 +8,7 @@ import io
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
+from operator import itemgetter
 
 from vpuemu.errors import InputError, RunEnded, unknown_name
 from vpuemu.guests.sequence.executor import StepExecutor, StepFailed
@@ -44,7 +45,7 @@ class Scenarios:
         self.apply(lines)
 
     def apply(self, lines: Iterable[str]) -> None:
-        for _, act in sorted(filter(None, map(self.parse, lines)), key=lambda action: action[0]):
+        for _, act in sorted(filter(None, map(self.parse, lines)), key=itemgetter(0)):
             act()
 
     def _parse(self, line: str) -> Action | None:

@@ -16,7 +16,7 @@ from vpuemu.fuzz.driver_target import judge_replay
 from vpuemu.fuzz.outcome import FuzzResult
 from vpuemu.fuzz.recipe import Recipe, portable
 from vpuemu.fuzz.sensitivity import MOST_STEPS, Sensitivity
-from vpuemu.fuzz.sequence_target import LINES_TO_CONFIRM, SequenceTarget
+from vpuemu.fuzz.sequence_target import SequenceTarget
 from vpuemu.fuzz.store import Store
 from vpuemu.fuzz.survey import survey
 from vpuemu.fuzz.target import Case
@@ -113,10 +113,9 @@ def check_sequence(board: Board, sequence: str | os.PathLike[str]) -> None:
     machine, before = board.machine, board.snapshot()
     lines = parse_sequence(sequence, machine) if isinstance(sequence, str) else read_sequence(sequence, machine)
     target = SequenceTarget(lambda: board)
-    target.branches.budget = LINES_TO_CONFIRM
     try:
         case = tuple(text for line in lines if not (text := str(line.step)).startswith("expect-reset"))
-        symptom = target.run(case, thorough=True).symptom
+        symptom = target.examine(case)
     finally:
         target.rewind()
         machine.restore(before)

@@ -103,7 +103,7 @@ class _Batch:
         chance, target, lines = self._chance, self._target, list(entry.case)
         for _ in range(chance.choice((1, 1, 2, 2, 3, 4, 8))):
             # The first lines set the scene, so a change is likelier to get somewhere after them.
-            at, move = max(chance.choices(range(len(lines) + 1), k=2)), chance.random()
+            at, move = int(chance.random() ** 0.5 * (len(lines) + 1)), chance.random()
             if move < 0.25 and entry.leads:
                 at = chance.choice((at, max(len(lines) - 1, 0), max(len(lines) - 2, 0)))
                 lines[at:at] = target.draw(chance, chance.choice(entry.leads))
@@ -150,7 +150,7 @@ class _Batch:
             other = self._target.run(shorter, thorough=True).symptom
             return other is not None and other.cause == symptom.cause
 
-        case = shrink(case, keeps, self._target.simpler)
+        case = shrink(case, keeps, self._target)
         if shown := self._target.confirm(case, symptom):
             self._harvest.failures.append((case, shown))
         else:

@@ -23,6 +23,8 @@ from vpuemu.fuzz.workers import Workers
 _MOST_RUNS_A_BATCH = 50_000
 _MOST_GIVEN_A_BATCH = 500
 _MOST_LOST_IN_A_ROW = 8
+# A symptom that a full replay does not show is a run that is merely long, or one that depends on the host's chance.
+_MOST_DISMISSALS = 3
 # Confirming a hang takes a full replay, but a cluster may also have lost all its workers.
 _GRACE_SECONDS = 120
 
@@ -35,6 +37,7 @@ class Campaign:
         self.corpus = Corpus()
         self.result = FuzzResult()
         self._settled: set[str] = set()
+        self._dismissals: Counter[str] = Counter()
         self._given = [*start, *self._resume(), ()]
         self._batches = self._lost = 0
         self._pending: dict[Future[Harvest], Order] = {}
@@ -102,7 +105,8 @@ class Campaign:
         self._lost = 0
         result.runs += harvest.runs
         self._given[:0] = harvest.not_run[::-1]
-        self._settled |= harvest.dismissed
+        self._dismissals.update(harvest.dismissed)
+        self._settled.update(cause for cause in harvest.dismissed if self._dismissals[cause] >= _MOST_DISMISSALS)
         for entry, features in harvest.entries:
             self.corpus.add(entry, features)
         self.corpus.picks = Counter({case: self.corpus.picks[case] + harvest.picks[case] for case in self.corpus.cases})

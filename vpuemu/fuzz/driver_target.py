@@ -43,7 +43,7 @@ class DriverTarget(Target):
         if runner is None:
             raise InputError(f"{recipe.program} is a register sequence: fuzz it with 'vpuemu fuzz sequences'")
         self.runner = runner
-        plain = runner.run(lambda: None).ending
+        plain, _, cost = runner.run(lambda: None)
         if plain.outcome == "unsupported":
             raise NotModelled(plain.message)
         if not (machine.core.counters.reads or machine.core.counters.writes):
@@ -56,6 +56,7 @@ class DriverTarget(Target):
         self._draws = ScenarioDraws(
             machine,
             machine.trace.recent(lib.TRACE_CAPACITY),
+            cost,
             dirty_start=recipe.dirty_start,
             any_values=recipe.any_values,
         )
@@ -85,6 +86,7 @@ class DriverTarget(Target):
         case = _with_few_forced(case) if len(case) > lib.MAX_FORCED_READS else case
         self.machine.seed = 0
         ending, features, cost = self.runner.run(lambda: self._scenarios.apply(case))
+        self._draws.note_cost(case, cost)
         if ending.outcome == "exited" and not self.machine.findings.reports:
             return Trial(features, cost + 5 * len(case))
         return Trial(features, cost + 5 * len(case), _judge(self.machine, ending, self._errors()))
@@ -123,8 +125,9 @@ def _with_few_forced(case: Case) -> Case:
 def _judge(machine: Machine, ending: Ending, errors: list[Finding]) -> Symptom | None:
     if machine.core.counters.forced_count:
         errors = [each for each in errors if each.rule in _HANGS + _CRASHES]
-    if errors:
-        first = errors[0]
+    # A wait that the hardware itself made endless is only a warning, and is the same bug as when it is an error.
+    stuck = [each for each in machine.findings.all() if each.rule in _HANGS] if ending.outcome == "hang" else []
+    if first := next(iter(errors or stuck), None):
         kind = "hang" if first.rule in _HANGS else "crash" if first.rule in _CRASHES else "finding"
         place = describe_location(first.location) if first.location else "vpuemu"
         return Symptom(kind, f"{first.rule} {place}", f"{place}: {first.summary} [{first.rule}]: {first.message}")

@@ -17,12 +17,16 @@ from vpuemu.errors import RunEnded
 from vpuemu.fuzz.branches import Branches, OutOfLines
 from vpuemu.guests.arm import ArmGuest
 from vpuemu.guests.base import Ending, GuestOptions
+from vpuemu.guests.linux.guest import LinuxGuest
 from vpuemu.guests.script.guest import ScriptGuest
-from vpuemu.machine.machine import Machine
+from vpuemu.machine.machine import Machine, MachineSnapshot
 from vpuemu.machine.model_errors import is_users_file
 
 # A run that takes this much more than the plain one is put to a full replay, which tells whether it ends.
 _SPARE_INSTRUCTIONS, _SPARE_LINES, _TIMES_THE_PLAIN_RUN = 3_000_000, 300_000, 10
+_SPARE_FOR_COMPUTING = 100_000_000
+# A loop that watches the clock is hurried more than in a replay, which has the last word.
+_READS_TO_DOUBLE = 4
 
 Lines = dict[str, dict[int, bool]]
 
@@ -53,6 +57,7 @@ def start_runner(
     """Return None for a program that is no driver."""
     options = replace(options, stdout=_Nowhere(), stderr=_Nowhere())
     machine.console = options.stdout.write
+    machine.clock.reads_to_double = _READS_TO_DOUBLE
     machine.start_run()
     guest = load_guest(machine, program, options, kind)
     if isinstance(guest, ScriptGuest):
@@ -87,28 +92,36 @@ class _ArmRunner:
         self._machine, self._guest, self._program = machine, guest, program
         self._budget: int | None = None
         guest.cpu.take_coverage()
-        self._saved = machine.snapshot(), guest.snapshot()
+        self._saved = self._save()
         # What comes before main is the same in every run, as long as it leaves the devices alone.
         if (
             not from_entry
             and guest.run_to("main")
             and not (machine.core.counters.reads or machine.core.counters.writes)
         ):
-            self._saved = machine.snapshot(), guest.snapshot()
+            self._saved = self._save()
         self._start_up = guest.cpu.take_coverage()
+
+    def _save(self) -> tuple[Any, MachineSnapshot]:
+        if isinstance(self._guest, LinuxGuest):
+            self._guest.kernel.process.space.page_in_code()
+        return self._guest.snapshot(), self._machine.snapshot()
 
     def run(self, set_up: Callable[[], None]) -> Ran:
         guest, cpu, clock = self._guest, self._guest.cpu, self._machine.clock
-        self._machine.restore(self._saved[0])
-        guest.restore(self._saved[1])
+        self._machine.restore(self._saved[1])
+        guest.restore(self._saved[0])
         set_up()
         start, clock_reads = cpu.instructions, clock.reads
         cpu.instruction_limit = start + (self._budget or guest.options.max_instructions)
         cpu.renew_slice()
         ending = guest.run()
+        if ending.outcome == "budget" and self._budget and not self._machine.polls.describe():
+            cpu.instruction_limit += _SPARE_FOR_COMPUTING
+            ending = guest.run()
         used = cpu.instructions - start
         self._budget = self._budget or _SPARE_INSTRUCTIONS + _TIMES_THE_PLAIN_RUN * used
-        cost = 40 + used // 50 + 10 * (clock.reads - clock_reads) + 400 * self._machine.jobs.started
+        cost = 40 + used // 30 + 20 * (clock.reads - clock_reads) + 400 * self._machine.jobs.started
         return Ran(ending, cpu.take_coverage(), cost)
 
     def lines(self, features: set[int]) -> Lines:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
@@ -16,14 +17,20 @@ from vpuemu.units import MS, US
 
 _NARROW_BITS = 8
 _LONGEST_PAST = 24
+_FAIR_TRIAL = 3
 
 
 class ScenarioDraws:
     """Made just after the driver's plain run, whose trace says which registers and times are worth aiming at."""
 
-    def __init__(self, machine: Machine, trace: Sequence[Record], *, dirty_start: bool, any_values: bool) -> None:
+    def __init__(
+        self, machine: Machine, trace: Sequence[Record], usual_cost: int, *, dirty_start: bool, any_values: bool
+    ) -> None:
         self._steps = StepDraws(machine)
         self._faults = fault_samples(machine)
+        # For each fault, the sum of the costs of its runs, and their count.
+        self._costs = {sample: [0, 0] for samples in self._faults for sample in samples}
+        self._usual_cost = usual_cost
         self._jobs, self._length_ns = machine.jobs.started, machine.clock.now
         accesses = [
             (record, register)
@@ -52,6 +59,11 @@ class ScenarioDraws:
     def draw(self, chance: Random) -> Case:
         return tuple(chance.choice(self._kinds)(chance))
 
+    def note_cost(self, case: Case, cost: int) -> None:
+        for line in case if self._costs else ():
+            if figures := self._costs.get(line.partition("@")[0].removeprefix("fault ")):
+                figures[:] = figures[0] + cost, figures[1] + 1
+
     def vary(self, line: str, chance: Random) -> Case:
         verb, *rest = line.split()
         if verb == "fault":
@@ -62,8 +74,12 @@ class ScenarioDraws:
 
     def simpler(self, line: str) -> Iterable[str]:
         verb, _, rest = line.partition(" ")
-        if verb == "fault" and "@" in rest:
-            yield line.partition("@")[0]
+        if verb == "fault":
+            # The board's first faults are its plainest.
+            fault, aimed, aim = rest.partition("@")
+            plainer = list(itertools.takewhile(lambda sample: sample != fault, itertools.chain(*self._faults)))
+            yield from [f"fault {fault}"] * bool(aimed)
+            yield from (f"fault {sample}{aimed}{aim}" for sample in plainer)
         elif verb == "seed" and int(rest, 0) > 16:
             yield from (f"seed {seed}" for seed in range(1, 17))
         elif verb == "before":
@@ -80,7 +96,11 @@ class ScenarioDraws:
         yield f"seed {chance.getrandbits(24)}"
 
     def _fault(self, chance: Random) -> Iterable[str]:
-        yield f"fault {chance.choice(chance.choice(self._faults))}{self._aim(chance)}"
+        """One that makes runs slow is drawn less often."""
+        sample = chance.choice(chance.choice(self._faults))
+        total, count = self._costs[sample]
+        if chance.random() * total <= 2 * self._usual_cost * count or count < _FAIR_TRIAL:
+            yield f"fault {sample}{self._aim(chance)}"
 
     def _aim(self, chance: Random) -> str:
         time = exact_time(chance.randint(1, self._length_ns // US + 1) * US)

@@ -8,6 +8,7 @@ import inspect
 import itertools
 import os
 import re
+import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,14 +28,14 @@ from vpuemu.guests.sequence.executor import StepExecutor, StepFailed
 from vpuemu.machine.device import Device
 from vpuemu.machine.fuzzing import Invariant, InvariantBroken, check_invariants, invariants_of
 from vpuemu.machine.machine import Machine
-from vpuemu.machine.model_errors import is_users_file
+from vpuemu.machine.model_errors import LONGEST_HANDLER_SECONDS, ModelHang, guard_against_hangs, is_users_file
 from vpuemu.native.core import ffi
 from vpuemu.report.text import short_path
 
 CLEAN_JOB = "a job with no finding"
 
 _LINES_A_RUN = 200_000
-LINES_TO_CONFIRM = 30_000_000
+_LINES_TO_CONFIRM = 30_000_000
 _POLL_PATIENCE = 64
 _CONTAINERS = (list, dict, set, bytearray, deque)
 _OWN_ATTRIBUTES = frozenset({"_machine", "_number", "name", "regs", "state", "dma"})
@@ -43,6 +44,8 @@ _PLACE = re.compile(r"[^\n]*?:\d+: in \S+: \w+")
 
 class SequenceTarget(Target):
     """``start`` gives the board, which must be fresh if a symptom is to be confirmed on it."""
+
+    pauses = ("wait 10ms",)
 
     def __init__(self, start: Callable[[], Board], longest_start: int = 0) -> None:
         self._start = start
@@ -117,12 +120,24 @@ class SequenceTarget(Target):
 
     def confirm(self, case: Case, symptom: Symptom) -> Symptom | None:
         fresh = SequenceTarget(self._start)
-        fresh.branches.budget = LINES_TO_CONFIRM
         try:
-            shown = fresh.run(case, thorough=True).symptom
+            shown = fresh.examine(case)
         finally:
             fresh.close()
         return shown and shown._replace(cause=symptom.cause)
+
+    def examine(self, case: Case) -> Symptom | None:
+        """Run with every check, and with as much patience for a slow model as ``vpuemu run`` has."""
+        follows, machine = _model_files(self.machine), self.machine
+        # A user's code runs at full speed where a timer can interrupt it, which is only on the main thread.
+        is_guarded = threading.current_thread() is threading.main_thread()
+        self.branches = Branches(
+            lambda file: follows(file) and not (is_guarded and is_users_file(file)),
+            lambda: machine.clock.now,
+            _LINES_TO_CONFIRM,
+        )
+        with guard_against_hangs(machine.devices.values(), LONGEST_HANDLER_SECONDS):
+            return self.run(case, thorough=True).symptom
 
     def rewind(self) -> None:
         for device, attributes in zip(self.machine.devices.values(), self._attributes, strict=True):
@@ -205,6 +220,7 @@ class SequenceTarget(Target):
         records = machine.trace.recent(machine.core.c.record_count - first_record)
         seen = [f"{machine.trace.describe(record)} at {record.time_ns} ns" for record in records]
         seen += [report.rule.id for report in machine.findings.reports if report.rule]
+        seen += [f"{timer.method}() due at {timer.deadline} ns" for timer in sorted(machine.clock.timers)]
         changed = np.flatnonzero(self._register_values != self._fresh_values).tolist()
         return seen + [
             f"{machine.bus.registers[index].path} = {machine.bus.states[index].value:#x} at the end"
@@ -241,10 +257,10 @@ class SequenceTarget(Target):
     def _check_reset(self) -> Symptom | None:
         done: Case = ()
         for name, lines in self.resets.items():
-            done += lines
             symptom, finished = self._follow(lines[:-1])
             if symptom or not finished:
-                return symptom and symptom._replace(ending=done)
+                return symptom and symptom._replace(ending=done + lines[:-1])
+            done += lines
             try:
                 self._executor.execute(self.draws.parse(lines[-1]))  # type: ignore[arg-type]
             except StepFailed as failure:
@@ -260,8 +276,8 @@ def _kind_of_access(line: str) -> int:
 
 
 def _symptom_of(error: Exception) -> Symptom:
-    if isinstance(error, InvariantBroken):
-        return Symptom("invariant", str(error), str(error))
+    if isinstance(error, InvariantBroken | ModelHang):
+        return Symptom("hang" if isinstance(error, ModelHang) else "invariant", str(error), str(error))
     message = str(error)
     if not isinstance(error, DeviceModelError):
         frame = traceback.extract_tb(error.__traceback__)[-1]

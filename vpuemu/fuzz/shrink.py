@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable
 
-from vpuemu.fuzz.target import Case
+from vpuemu.fuzz.target import Case, Target
 
 Test = Callable[[Case], bool]
 
@@ -22,15 +23,23 @@ def drop_lines(case: Case, keeps: Test) -> Case:
     return case
 
 
-def shrink(case: Case, keeps: Test, simpler: Callable[[str], Iterable[str]]) -> Case:
+def shrink(case: Case, keeps: Test, target: Target) -> Case:
     while True:
         before, case = case, drop_lines(case, keeps)
-        case = _drop_pair(case, keeps)
+        case = _drop_pair(_replace_padding(case, keeps, target.pauses), keeps)
         for at in range(len(case)):
-            candidates = ((*case[:at], line, *case[at + 1 :]) for line in simpler(case[at]))
+            candidates = ((*case[:at], line, *case[at + 1 :]) for line in target.simpler(case[at]))
             case = next(filter(keeps, candidates), case)
         if case == before:
             return case
+
+
+def _replace_padding(case: Case, keeps: Test, pauses: Case) -> Case:
+    """Lines that only let time pass can go, once a pause has taken their place."""
+    for at, pause in itertools.product(range(len(case), 0, -1), pauses if 4 < len(case) <= 24 else ()):
+        if keeps(longer := (*case[:at], pause, *case[at:])) and len(shorter := drop_lines(longer, keeps)) < len(case):
+            return shorter
+    return case
 
 
 def _drop_pair(case: Case, keeps: Test) -> Case:

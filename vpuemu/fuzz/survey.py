@@ -34,7 +34,7 @@ def survey(campaign: Campaign, target: Target) -> None:
         return
     result.lines = target.branches.lines(features)
     for goal, case in sorted(shortest.items()):
-        case = shrink(case, partial(_reaches, target, goal), target.simpler)
+        case = shrink(case, partial(_reaches, target, goal), target)
         if goal == CLEAN_JOB:
             result.job = campaign.store.write_example("job.seq", goal, case)
         else:

@@ -46,6 +46,7 @@ def feature(name: str) -> int:
 
 class Target(ABC):
     longest_case = 48
+    pauses: Case = ()
 
     @abstractmethod
     def run(self, case: Case, *, thorough: bool = False) -> Trial:

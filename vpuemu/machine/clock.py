@@ -44,6 +44,7 @@ class Clock:
         # A tight loop of clock reads: when it began, its last read, and the count of register writes then.
         self._loop: tuple[int, int, int] | None = None
         self.reads = 0
+        self.reads_to_double = 100
         core.listeners[lib.NOTICE_DUE] = lambda a, b: self.advance_to(self._counters.now)
 
     @property
@@ -137,7 +138,9 @@ class Clock:
         loop = self._loop
         tight = loop is not None and loop[2] == writes and now - loop[1] <= _TIGHT_LOOP_GAP_NS + 10 * self._c.access_ns
         began = loop[0] if loop and tight else now
-        hurried = min(now + (now - began) // 100, self._c.next_event, NEVER if limit is None else limit)
+        hurried = min(
+            now + (now - began) // self.reads_to_double, self._c.next_event, NEVER if limit is None else limit
+        )
         self.reads += 1
         self._c.progress = 1
         self.advance_to(max(now + cost, hurried))

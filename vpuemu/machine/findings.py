@@ -144,6 +144,8 @@ class Findings:
         return FindingsState(tuple(self.reports), tuple(self.counts))
 
     def load(self, state: FindingsState) -> None:
+        if not self.reports and not state.reports:
+            return
         self.reports, self.counts = list(state.reports), list(state.counts)
         self._numbers = {self._key(report): number for number, report in enumerate(self.reports)}
 

@@ -53,6 +53,8 @@ def print_bytes(data: bytes) -> None:
 
 
 def _copy_state(state: Any) -> Any:
+    if not state.__dataclass_fields__:
+        return state
     duplicate = copy.copy(state)
     for name in state.__dataclass_fields__:
         if not isinstance(value := getattr(state, name), _IMMUTABLE):

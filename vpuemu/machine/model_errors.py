@@ -12,6 +12,8 @@ from types import CodeType, FrameType
 from vpuemu.errors import DeviceModelError, InputError, RunEnded
 from vpuemu.machine.cpu_time import TICK_SECONDS, on_cpu_ticks
 
+LONGEST_HANDLER_SECONDS = 10
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 

@@ -68,7 +68,8 @@ class BareMetalGuest(ArmGuest):
         registers, semihosting, self._interrupts.state, self._exceptions.last = snapshot
         self.cpu.load(registers)
         self._semihosting.load(semihosting)
-        self._mmu.reload()
+        if self._mmu.was_configured:
+            self._mmu.reload()
 
     def advance(self) -> Ending | None:
         ending = super().advance()

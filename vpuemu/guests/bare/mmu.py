@@ -25,6 +25,7 @@ class Mmu:
         self._cpu: Cpu | None = None
         self._tables: Tables | None = None
         self._caching = False
+        self.was_configured = False
 
     def attach(self, cpu: Cpu) -> None:
         self._cpu = cpu
@@ -71,7 +72,7 @@ class Mmu:
         self._cpu.mmu_on = self._tables is not None
 
     def _on_change(self) -> None:
-        was_caching = self._caching
+        was_caching, self.was_configured = self._caching, True
         self.reload()
         if self._caching and not was_caching:
             self._memory.empty_cache()  # A cache that was off holds no copy of what DMA wrote meanwhile.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import errno
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -32,6 +33,9 @@ class Area(NamedTuple):
     offset: int = 0
     cached: bool = False
     may_write: bool = True
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Area:
+        return self._replace(file=copy.deepcopy(self.file, memo)) if self.file else self
 
     def part(self, start: int, end: int) -> Area:
         return self._replace(start=start, end=end, offset=self.offset + start - self.start)
@@ -156,6 +160,13 @@ class AddressSpace:
             count = PAGE_SIZE - address % PAGE_SIZE
             self.pool.memory.write_private(page.address + address % PAGE_SIZE, data[:count])
             address, data = address + count, data[count:]
+
+    def page_in_code(self) -> None:
+        """Code that came in after a snapshot would go again at each restore, and be translated anew."""
+        for area in self.areas:
+            if area.file and area.permissions & EXECUTE:
+                for address in range(area.start, area.end, PAGE_SIZE):
+                    self.resolve(address, 0)
 
     def fork(self) -> AddressSpace:
         child = AddressSpace(self.abi, self.pool, self.images)

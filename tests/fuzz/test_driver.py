@@ -1,0 +1,112 @@
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.cross import ARCHES, build
+from tests.fuzz.bugs import DRIVER_BUGS, PLANTED, driver, planted, stop_at_first_failure
+from tests.fuzz.planted import python_drivers
+from vpuemu import Board, InputError
+from vpuemu.fuzz import check_driver, fuzz_driver
+
+ROOT = Path(__file__).parents[2]
+PROGRAMS = ROOT / "tests" / "programs"
+
+
+def shipped_c_driver():
+    folder = ROOT / "driver" / "c"
+    sources = [
+        PLANTED / "shipped.c",
+        *(folder / f"vpudrv{name}" for name in (".c", "_arm.c", "_host.c", "_string.c", "_printf.c", "_start.S")),
+    ]
+    return build(sources, arch="aarch64", target="bare", linker_script=folder / "vpudrv.ld", flags=["-I", folder])
+
+
+def first_failure(program, out, **options):
+    (failure,) = fuzz_driver(program, runs=5000, out=out, progress=stop_at_first_failure, **options).failures
+    return failure
+
+
+@pytest.mark.parametrize("bug", DRIVER_BUGS)
+def test_a_planted_bug_is_found_shrunk_and_replayed(bug, cli):
+    failure = first_failure(driver(bug), "out")
+    assert failure.kind == DRIVER_BUGS[bug][0] and len(failure.steps) <= 2
+    assert cli(*shlex.split(failure.command)[1:]).status in (1, 3)
+    names = {"__file__": str(failure.test)}
+    exec(failure.test.read_text(), names)
+    with pytest.raises(AssertionError, match=failure.kind):
+        names[failure.test.stem]()
+    with Board() as board:
+        check_driver(board, driver(), failure.reproducer)
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_a_sound_driver_passes_with_its_lines_reached(arch, tmp_path):
+    result = fuzz_driver(driver(arch=arch), runs=200, dirty_start=True, out=tmp_path)
+    (lines,) = result.lines.values()
+    assert result.failures == [] and sum(lines.values()) > 0.9 * len(lines) > 20
+
+
+def test_the_shipped_drivers_pass(tmp_path):
+    assert (
+        fuzz_driver(shipped_c_driver(), runs=300, dirty_start=True, any_values=True, out=tmp_path / "c").failures == []
+    )
+    assert (
+        fuzz_driver(python_drivers.shipped, runs=200, dirty_start=True, any_values=True, out=tmp_path / "p").failures
+        == []
+    )
+
+
+@pytest.mark.parametrize(
+    ("sound", "faulty", "kind", "step"),
+    [("now_ms() - t0 > 500", "0", "hang", "fault hang"), ("n < 0 || n > MAX_BOXES", "0", "crash", "fault bad-count")],
+)
+def test_a_bring_up_with_a_check_taken_out(sound, faulty, kind, step, tmp_path):
+    text = planted((PROGRAMS / "bringup.c").read_text(), sound, faulty)
+    failure = first_failure(build(text, arch="aarch64", flags=["-I", PROGRAMS]), tmp_path)
+    assert failure.kind == kind and "program.c:" in failure.message
+    assert len(failure.steps) == 1 and failure.steps[0].startswith(step)
+
+
+def test_the_harsher_modes_find_more(tmp_path):
+    no_reset = driver(
+        change=("    REG(RSTN) = 0;\n    REG(RSTN) = 1;", "    static int n; REG(RSTN) = !n++; REG(RSTN) = 1;")
+    )
+    assert fuzz_driver(no_reset, runs=100, out=tmp_path / "plain").failures == []
+    assert all(step.startswith("before") for step in first_failure(no_reset, tmp_path / "a", dirty_start=True).steps)
+
+    trusting = driver(
+        change=("        if (use_boxes())", "        heat[REG(0x1028) / 1000][0]++;\n        if (use_boxes())")
+    )
+    (step,) = first_failure(trusting, tmp_path / "b", any_values=True).steps
+    assert step.startswith("force DMA.OUT_LEN")
+
+
+def test_it_finds_a_schedule_that_breaks_unlocked_sharing(tmp_path):
+    failure = first_failure(build(PROGRAMS / "two_proc.c", arch="aarch64", flags=["-DBUG_NO_LOCK"]), tmp_path)
+    assert "unlocked-sharing" in failure.message
+
+
+def test_a_python_driver_that_raises_on_purpose_has_coped(tmp_path):
+    result = fuzz_driver(python_drivers.careless, runs=100, out=tmp_path)
+    assert sorted((failure.kind, failure.steps) for failure in result.failures) == [
+        ("crash", ("fault bad-count=-1",)),
+        ("hang", ("fault hang",)),
+    ]
+    with pytest.raises(InputError, match="top of its file"):
+        fuzz_driver(lambda memory: None)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("format 2", "format 2"),
+        ("fault hung", "did you mean hang"),
+        ("force INT.STATUS 1", "at read N"),
+        ("sed 1", "seed"),
+    ],
+)
+def test_a_bad_replay_file_is_refused_at_its_line(cli, sequence, line, words):
+    cli("run", driver(), "--replay", sequence(f"\ufeffSEED  1\r\n{line}\r\n", "x.replay")).assert_refused(
+        "x.replay:2", words
+    )
