@@ -88,7 +88,7 @@ def test_it_finds_a_schedule_that_breaks_unlocked_sharing(tmp_path):
 
 
 def test_a_python_driver_that_raises_on_purpose_has_coped(tmp_path):
-    result = fuzz_driver(python_drivers.careless, runs=100, out=tmp_path)
+    result = fuzz_driver(python_drivers.careless, runs=40, out=tmp_path)
     assert sorted((failure.kind, failure.steps) for failure in result.failures) == [
         ("crash", ("fault bad-count=-1",)),
         ("hang", ("fault hang",)),

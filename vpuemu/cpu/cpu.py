@@ -183,6 +183,10 @@ class Cpu(CpuRegisters):
         return int(self._c.instructions)
 
     @property
+    def instructions_since_read(self) -> int:
+        return int(self._c.instructions - self._c.read_instruction)
+
+    @property
     def last_pc(self) -> int:
         return int(self._c.last_pc)
 

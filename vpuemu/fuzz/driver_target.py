@@ -87,6 +87,8 @@ class DriverTarget(Target):
         self.machine.seed = 0
         ending, features, cost = self.runner.run(lambda: self._scenarios.apply(case))
         self._draws.note_cost(case, cost)
+        if ending.outcome == "budget" and "instructions" in ending.message and self.machine.clock.next_event:
+            ending = Ending("exited")  # It is only slow: what it waits for has yet to come.
         if ending.outcome == "exited" and not self.machine.findings.reports:
             return Trial(features, cost + 5 * len(case))
         return Trial(features, cost + 5 * len(case), _judge(self.machine, ending, self._errors()))

@@ -116,7 +116,7 @@ class _ArmRunner:
         cpu.instruction_limit = start + (self._budget or guest.options.max_instructions)
         cpu.renew_slice()
         ending = guest.run()
-        if ending.outcome == "budget" and self._budget and not self._machine.polls.describe():
+        if ending.outcome == "budget" and self._budget and not guest.polling():
             cpu.instruction_limit += _SPARE_FOR_COMPUTING
             ending = guest.run()
         used = cpu.instructions - start

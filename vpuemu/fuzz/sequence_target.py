@@ -34,7 +34,7 @@ from vpuemu.report.text import short_path
 
 CLEAN_JOB = "a job with no finding"
 
-_LINES_A_RUN = 200_000
+_LINES_A_RUN = 40_000
 _LINES_TO_CONFIRM = 30_000_000
 _POLL_PATIENCE = 64
 _CONTAINERS = (list, dict, set, bytearray, deque)
@@ -103,7 +103,11 @@ class SequenceTarget(Target):
         symptom, finished = self._follow(case, self._frequent if thorough else ())
         goals, leads = self._goals(), self._leads(consulted)
         features = self.branches.arcs
-        features.update(self._states(), map(feature, goals), map(_kind_of_access, case if finished else ()))
+        features.update(
+            self._states((len(features) ** 3).bit_length()),
+            map(feature, goals),
+            map(_kind_of_access, case if finished else ()),
+        )
         counters = machine.core.counters
         cost = (
             100
@@ -124,6 +128,8 @@ class SequenceTarget(Target):
             shown = fresh.examine(case)
         finally:
             fresh.close()
+        if symptom.kind == "hang" and not shown:  # This model's work takes more lines than most.
+            self.branches.budget *= 8
         return shown and shown._replace(cause=symptom.cause)
 
     def examine(self, case: Case) -> Symptom | None:
@@ -193,7 +199,7 @@ class SequenceTarget(Target):
         registers = [index for index in (*sorted(consulted), *blamed * len(consulted)) if index in self._writable]
         return (*registers, *buffers[:8] * 4)
 
-    def _states(self) -> Iterator[int]:
+    def _states(self, depth: int) -> Iterator[int]:
         machine = self.machine
         for index in np.flatnonzero(self._register_values != self._fresh_values).tolist():
             yield from self._flags(index, int(self._register_values[index]))
@@ -203,6 +209,8 @@ class SequenceTarget(Target):
                 if not name.endswith(("mark", "_ns")) and isinstance(value, (int, *_CONTAINERS)):
                     size = abs(value) if isinstance(value, int) else len(value)
                     yield hash((number, position, size if size < 9 else min(8 + size.bit_length(), 16)))
+                    # A state may matter only deep in the model, on a line that does not tell its conditions apart.
+                    yield hash((number, position, -1, depth if size else 0))
         jobs = machine.jobs
         yield hash(
             (min(jobs.succeeded, 3), min(jobs.started, 3), len(jobs.running), machine.irq, not machine.findings.reports)

@@ -17,6 +17,7 @@ from vpuemu.units import format_time
 # An empty loop has at most this many instructions, and one that directly follows a read starts within that many.
 _EMPTY_LOOP = 4
 _DIRECTLY_AFTER = 10
+_LONGEST_POLL_TURN = 1_000_000
 _CONDITIONAL_BRANCH = re.compile(r"[ct]bn?z|(bx?\.?|pop)(eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)(\.[wn])?")
 
 
@@ -78,8 +79,12 @@ class ArmGuest:
         except RunEnded as ended:
             if ended.outcome != "budget":
                 return Ending(ended.outcome, message=ended.message)
-            doing = self.machine.polls.describe() or f"running{self.place()}"
+            doing = self.polling() or f"running{self.place()}"
             return Ending("budget", message=f"{ended.message} while {doing}")
+
+    def polling(self) -> str | None:
+        """What the guest is polling, unless it has gone on to other work since."""
+        return self.machine.polls.describe() if self.cpu.instructions_since_read < _LONGEST_POLL_TURN else None
 
     def close(self) -> None:
         self.cpu.close()
