@@ -56,6 +56,8 @@ class Board:
             raise InputError(f"the seed {seed} is out of range: use a number from 0 to 2^64 - 1")
         spec = self.spec = name if isinstance(name, BoardSpec) else find_board(name)
         self._firmware: Firmware | None = None
+        # How a loaded guest is run to its end. A debugger and a state file each put their own around it.
+        self._drive: Callable[[Guest], Ending] = lambda guest: guest.run()
         self.machine = Machine(
             spec.regions, spec.placements, settings=settings, extra_settings=spec.settings, seed=seed
         )
@@ -298,7 +300,7 @@ class Board:
         try:
             guard = guard_against_hangs(self.machine.devices.values(), LONGEST_HANDLER_SECONDS)
             with guard, closing(load(options)) as guest:
-                ending = guest.run()
+                ending = self._drive(guest)
         except RunEnded as ended:  # Loading can meet a limit of the emulator too.
             return Ending(ended.outcome, None, ended.message)
         finally:

@@ -19,6 +19,8 @@ COMMANDS = {
     "infer": "vpuemu.cli.infer",
     "model": "vpuemu.cli.model",
     "fuzz": "vpuemu.cli.fuzz",
+    "console": "vpuemu.cli.console",
+    "trace": "vpuemu.cli.trace",
 }
 
 

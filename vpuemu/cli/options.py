@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -48,6 +49,15 @@ def _parse_assignment(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
+def _parse_gdb(text: str) -> str:
+    """Give the port's digits, or ``stdio``."""
+    match = re.fullmatch(r"(?:(?:localhost|127\.0\.0\.1)?:)?([0-9]{1,5})|(stdio)", text.strip().casefold())
+    if not match or int(match[1] or 0) > 0xFFFF:
+        raise InputError(f"{text!r} is neither stdio nor a port; the stub listens on loopback only")
+    return match[1] or match[2]
+
+
+GDB = option_type("PORT|stdio", _parse_gdb)
 TIME = option_type("TIME", parse_time)
 NUMBER = option_type("N", _parse_natural)
 ASSIGNMENT = option_type("KEY=VALUE", _parse_assignment)
@@ -113,6 +123,10 @@ program_options = all_of(
     click.option(
         "--env", type=ASSIGNMENT, multiple=True, help="Set a variable for a Linux guest, which sees none of yours."
     ),
+)
+
+state_option = click.option(
+    "--state", metavar="FILE", help="Start from the board that this file keeps, and save it there."
 )
 
 report_options = all_of(*(click.option(f"--{name}", metavar="FILE", help=kind.help) for name, kind in FORMATS.items()))

@@ -7,10 +7,12 @@ from typing import Any
 import click
 
 from vpuemu.cli.options import (
+    GDB,
     board_options,
     program_options,
     report_options,
     scenario_options,
+    state_option,
 )
 from vpuemu.cli.session import run_and_report
 
@@ -23,6 +25,8 @@ from vpuemu.cli.session import run_and_report
 @program_options
 @click.option("--replay", metavar="FILE", help="Let the hardware do what 'vpuemu fuzz driver' wrote in this file.")
 @click.option("--share-writable", metavar="DIR", multiple=True, help="Let the guest read and write this folder.")
+@state_option
+@click.option("--gdb", type=GDB, metavar="PORT|stdio", help="Wait for GDB before the first instruction.")
 @report_options
 def command(program: str, args: tuple[str, ...], env: tuple[tuple[str, str], ...], **options: Any) -> int:
     """Run a program on an emulated board, and name its mistakes.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from vpuemu.cpu.arch import AARCH64, Arch, Encoding
 from vpuemu.cpu.disassembly import disassemble
@@ -48,6 +48,17 @@ class Spin(NamedTuple):
     since_read: int | None
 
 
+class Debugger(Protocol):
+    """Has its stops inside ``Cpu.run``, so that the guest cannot tell that there were any."""
+
+    breaks: set[int]
+
+    def poll(self) -> None:
+        """Called now and then while the CPU runs."""
+
+    def on_stop(self) -> None: ...
+
+
 class Cpu(CpuRegisters):
     """A machine has one CPU at a time: making another takes over from this one."""
 
@@ -64,6 +75,7 @@ class Cpu(CpuRegisters):
         self.on_translation_change: Callable[[], None] = lambda: None
         self._roots: dict[object, int] = {}
         self._breaks: set[int] = set()
+        self.debugger: Debugger | None = None
         self._calls = 0
         self._coverage: Any = None
         self._c.takes_interrupts = not user_mode
@@ -209,14 +221,22 @@ class Cpu(CpuRegisters):
         return "".join(" ".join(instruction).strip() for instruction in self.instructions_at(pc, 1))
 
     def break_at(self, address: int) -> None:
-        if len(self._breaks) >= lib.MAX_BREAKS:
+        if not self.has_room_for_break:
             raise InputError(f"at most {lib.MAX_BREAKS} breakpoints can be set")
         self._breaks.add(address & ~1)
-        lib.cpu_set_breaks(self._c, list(self._breaks), len(self._breaks))
+        self.install_breaks()
 
     def remove_break(self, address: int) -> None:
         self._breaks.discard(address & ~1)
-        lib.cpu_set_breaks(self._c, list(self._breaks), len(self._breaks))
+        self.install_breaks()
+
+    @property
+    def has_room_for_break(self) -> bool:
+        return len(self._breaks) + len(self.debugger.breaks if self.debugger else ()) < int(lib.MAX_BREAKS)
+
+    def install_breaks(self) -> None:
+        addresses = list(self._breaks.union(self.debugger.breaks if self.debugger else ()))
+        lib.cpu_set_breaks(self._c, addresses, len(addresses))
 
     def take_coverage(self) -> list[int]:
         """Return the stretches of code that ran since the last call, which starts the recording."""
@@ -304,8 +324,16 @@ class Cpu(CpuRegisters):
         c = self._c
         c.until = NEVER if until_ns is None else until_ns
         while True:
+            if self.debugger:
+                self.debugger.poll()
             reason = lib.cpu_run(c)
-            if reason == lib.STOP_SLICE:
+            if self.debugger and reason in (lib.STOP_STEP, lib.STOP_BREAK):
+                is_the_guests = reason == lib.STOP_BREAK and self.pc in self._breaks
+                if not is_the_guests or self.pc in self.debugger.breaks:
+                    self.debugger.on_stop()
+                if is_the_guests and self.pc in self._breaks:
+                    return Stop(StopKind.BREAKPOINT, self.pc)
+            elif reason == lib.STOP_SLICE:
                 if c.instructions >= self.instruction_limit:
                     raise RunEnded("budget", "out of instructions")
                 c.slice_end = min(c.instructions + _SLICE, self.instruction_limit)

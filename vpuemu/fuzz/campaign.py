@@ -38,7 +38,7 @@ class Campaign:
         self.result = FuzzResult()
         self._settled: set[str] = set()
         self._dismissals: Counter[str] = Counter()
-        self._given = [*start, *self._resume(), ()]
+        self._given = [*start, *self._resume(), (), *target_for(recipe).openings]
         self._batches = self._lost = 0
         self._pending: dict[Future[Harvest], Order] = {}
         self._began = time.monotonic()

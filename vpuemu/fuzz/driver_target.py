@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import tempfile
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ from vpuemu.errors import InputError, NotModelled
 from vpuemu.fuzz.recipe import Options, Recipe
 from vpuemu.fuzz.runners import judged, start_runner
 from vpuemu.fuzz.scenario_draws import ScenarioDraws
+from vpuemu.fuzz.step_draws import fault_samples
 from vpuemu.fuzz.target import Case, Lead, Symptom, Target, Trial
 from vpuemu.guests.base import Ending
 from vpuemu.machine.findings import Finding
@@ -53,6 +55,7 @@ class DriverTarget(Target):
             raise InputError(
                 f"{Path(recipe.program).name} does not end even with no fault: give --until SYMBOL or --until TIME"
             )
+        self.openings = [(f"fault {each}",) for each in itertools.chain(*fault_samples(machine))]
         self._draws = ScenarioDraws(
             machine,
             machine.trace.recent(lib.TRACE_CAPACITY),

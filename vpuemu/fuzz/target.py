@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from random import Random
 from typing import NamedTuple
@@ -45,8 +45,11 @@ def feature(name: str) -> int:
 
 
 class Target(ABC):
+    """``pauses`` are lines that only let time pass, and ``openings`` are cases to try before any is made up."""
+
     longest_case = 48
     pauses: Case = ()
+    openings: Sequence[Case] = ()
 
     @abstractmethod
     def run(self, case: Case, *, thorough: bool = False) -> Trial:

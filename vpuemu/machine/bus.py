@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from vpuemu.errors import InputError, RunEnded
@@ -63,10 +63,34 @@ class Bus:
         if self._c.failed:
             self._core.raise_failure()
 
+    def _natural_accesses(self, address: int, size: int) -> Iterator[tuple[int, int]]:
+        end = address + size
+        while address < end:
+            register = self.register_at(address)
+            widest = register.size // 8 if register else 4
+            step = next(step for step in (widest, 4, 2, 1) if step <= min(widest, end - address) and not address % step)
+            yield address, step
+            address += step
+
+    def read_bytes(self, address: int, size: int) -> bytes:
+        """Read any range, as a probe does: registers each with their own width."""
+        if self._memory.region_at(address, size):
+            return self._memory.read(address, size, cached=False)
+        return b"".join(
+            self.read(at, step).to_bytes(step, "little") for at, step in self._natural_accesses(address, size)
+        )
+
+    def write_bytes(self, address: int, data: bytes) -> None:
+        if self._memory.region_at(address, len(data)):
+            self._memory.write(address, data, cached=False)
+            return
+        for at, step in self._natural_accesses(address, len(data)):
+            self.write(at, step, int.from_bytes(data[at - address : at - address + step], "little"))
+
     def peek(self, address: int, size: int) -> int:
         """Read with no side effect, time or finding. What is not there reads as 0."""
         if self._memory.region_at(address, size):
-            return int.from_bytes(self._memory.peek(address, size), "little")
+            return int.from_bytes(self._memory.inspect(address, size), "little")
         value = 0
         for at in range(address, address + size):
             index = lib.bus_find(self._c, at, 1, False)

@@ -84,6 +84,10 @@ class DmaPort:
         memory = self._machine.memory
         return memory.peek(address, size) if memory.region_at(address, size) and size <= MAX_TRANSFER else b""
 
+    def inspect(self, address: int, size: int) -> bytes:
+        """Look at RAM for a report, to which a guarded range reads as zeros."""
+        return self._machine.memory.inspect(address, size)
+
     def poke(self, address: int, data: Bytes) -> None:
         """Change RAM with no transfer, as a fault of the memory itself does. The CPU and DMA both see it at once."""
         self._machine.memory.load(address, data)

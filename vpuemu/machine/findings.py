@@ -82,6 +82,8 @@ class Findings:
         self.reports: list[Report] = []
         self.counts: list[int] = []
         self.latest: Mark = 0
+        # Told of each report that is neither a repeat nor a consequence.
+        self.on_new: Callable[[Report], None] | None = None
         self._numbers: dict[tuple[str, int, Mark], int] = {}
 
     def report(
@@ -136,6 +138,8 @@ class Findings:
             number = self._numbers[self._key(report)] = len(self.reports)
             self.reports.append(report)
             self.counts.append(0)
+            if self.on_new and not report.because:
+                self.on_new(report)
         self.counts[number] += 1
         self.latest = report.because or number + 1
         return self.latest

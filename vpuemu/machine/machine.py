@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -75,6 +76,7 @@ class Machine:
         models = [placement.device for placement in placements]
         declared = (*MACHINE_SETTINGS, *extra_settings, *(each for model in models for each in model.settings))
         self.declared_settings: dict[str, Setting] = {setting.name: setting for setting in declared}
+        self.settings_given = {name: str(value) for name, value in (settings or {}).items()}
         self.settings = resolve_settings(declared, settings or {})
         self.rules: dict[str, Rule] = {
             rule.id: rule for rule in (*(rule for model in models for rule in rules_of(model)), *MACHINE_RULES)
@@ -90,6 +92,7 @@ class Machine:
         self.console: Callable[[bytes], object] = print_bytes
 
         self.injections: list[Injection] = []
+        self.faults_given: deque[str] = deque(maxlen=1000)  # For a trace's header.
         self.time_queries = 0
         self.dma_bytes = 0
         self.timer_site = 0
@@ -192,6 +195,7 @@ class Machine:
     def inject(self, fault: str) -> None:
         """Arm a fault, given as ``NAME[=VALUE][@job:N|@all|@TIME]``."""
         injection = parse_injection(fault, self.faults)
+        self.faults_given.append(fault)
         if self.faults[injection.name].per_job or injection.job:
             self.injections.append(injection)
         else:

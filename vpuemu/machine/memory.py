@@ -77,6 +77,7 @@ class Memory:
         self._core = core
         self._c = core.c
         self.regions = tuple(sorted(regions, key=lambda region: region.base))
+        self.in_arena_order = tuple(regions)
         self._hit = ffi.new("LineHit *")
         self.watches: tuple[Watch, ...] = ()
         # By owner. Each takes the address and returns True to refuse the access.
@@ -119,6 +120,10 @@ class Memory:
         if size:
             lib.memory_peek(self._c, address, data, size, cached)
         return bytes(ffi.buffer(data))
+
+    def inspect(self, address: int, size: int, *, cached: bool = False) -> bytes:
+        """``peek`` for a debugger or a report, to which a guarded range reads as zeros."""
+        return bytes(size) if self.is_guarded(address, size) else self.peek(address, size, cached=cached)
 
     def expose(self, address: int, size: int) -> memoryview:
         """A view of RAM as DMA sees it. No rule sees what is done through it."""

@@ -49,6 +49,13 @@ def describe_access(register: Register | None, address: int, size: int, value: i
     return f"{register.path} {text} ({fields})" if fields else f"{register.path} {text}"
 
 
+def describe_record(record: Record, register: Register | None) -> str:
+    if isinstance(record, Event):
+        return f"{record.source}: {record.text}"
+    text = describe_access(register, record.address, record.size, record.value, write=record.write)
+    return text + (", ignored" if record.ignored else "") + (f", {record.count} times" if record.count > 1 else "")
+
+
 class Trace:
     def __init__(self, core: Core, register_at: Callable[[int, int, bool], Register | None]) -> None:
         self._core = core
@@ -107,8 +114,5 @@ class Trace:
         ]
 
     def describe(self, record: Record) -> str:
-        if isinstance(record, Event):
-            return f"{record.source}: {record.text}"
-        register = self._register_at(record.address, record.size, record.write)
-        text = describe_access(register, record.address, record.size, record.value, write=record.write)
-        return text + (", ignored" if record.ignored else "") + (f", {record.count} times" if record.count > 1 else "")
+        register = self._register_at(record.address, record.size, record.write) if isinstance(record, Access) else None
+        return describe_record(record, register)

@@ -200,11 +200,12 @@ void snapshot_free(Snapshot *snapshot);
 #define PAGE_PRIVATE 8
 #define PAGE_CACHED 16
 #define MAX_BREAKS 256
+#define MAX_WATCHPOINTS 32
 
 enum StopReason {
     STOP_NONE, /* Unicorn returned by itself: a WFI */
     STOP_SLICE, STOP_TIME, STOP_FAILED, STOP_EXCEPTION, STOP_INVALID, STOP_FAULT, STOP_BREAK, STOP_INTERRUPT,
-    STOP_REPEATS, STOP_NEW_CODE, STOP_ERROR
+    STOP_REPEATS, STOP_NEW_CODE, STOP_ERROR, STOP_STEP
 };
 
 /* One turn of a loop that leaves the registers and memory as they were. */
@@ -237,6 +238,11 @@ typedef struct {
     uint64_t target_since; /* when branches began to go where the last one went */
     Turn turn;
     CodeCoverage *coverage; /* or NULL */
+
+    /* For a debugger. A watchpoint has virtual addresses, and stops the CPU after the access. */
+    uint64_t step_end;
+    Watch watchpoints[MAX_WATCHPOINTS];
+    uint32_t watchpoint_count, watchpoint_hit; /* one more than its index */
     struct CpuInternals *in;
 } Cpu;
 

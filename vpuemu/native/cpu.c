@@ -236,6 +236,10 @@ static int reason_to_stop(Cpu *cpu, uint64_t pc)
     uint64_t slice_ends_by = m->counters.now + (cpu->slice_end - cpu->instructions) * m->instruction_ns;
     m->attention_at = pending ? 0 : MIN(MIN(m->next_event, cpu->until), MIN(cpu->timer_at, slice_ends_by));
 
+    if (unlikely(cpu->step_end != NEVER))
+        m->attention_at = 0;
+    if (cpu->instructions >= cpu->step_end)
+        return STOP_STEP;
     if (pc != in->passing_break && is_break(in, pc))
         return STOP_BREAK;
     in->passing_break = NO_PC;
@@ -372,7 +376,7 @@ Cpu *cpu_new(Machine *m, int is_64bit)
     in->m = m;
     in->is_64bit = (uint8_t)is_64bit;
     in->set = is_64bit ? A64 : A32;
-    cpu->until = cpu->timer_at = NEVER;
+    cpu->until = cpu->timer_at = cpu->step_end = NEVER;
     cpu->read_index = -1;
     forget_last_instruction(cpu);
     cpu_forget_pages(cpu);

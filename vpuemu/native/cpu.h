@@ -31,8 +31,8 @@ typedef struct {
 
 /* Where a page of Unicorn's one MMIO window leads. */
 typedef struct {
-    uint64_t address;
-    uint8_t is_ram, cached;
+    uint64_t address, virtual_address;
+    uint8_t is_ram, cached, is_private, has_watchpoint;
 } CheckedPage;
 
 /* The size of each access that a load or store makes, or 0 if unknown, and whether it makes only one. */

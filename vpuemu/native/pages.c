@@ -59,13 +59,30 @@ void pages_flush(Cpu *cpu)
 
 /* ---- Filling the TLB ---- */
 
-static void map_checked(Cpu *cpu, uint64_t entry, int is_ram, uc_tlb_entry *result)
+/* Returns one more than the index of a watchpoint on the range. */
+static uint32_t find_watchpoint(const Cpu *cpu, uint64_t address, uint64_t size, uint32_t flags)
+{
+    for (uint32_t i = 0; i < cpu->watchpoint_count; i++) {
+        const Watch *watch = &cpu->watchpoints[i];
+        if (watch->flags & flags && address < watch->end && watch->start < address + size)
+            return i + 1;
+    }
+    return 0;
+}
+
+static int has_watchpoint(const Cpu *cpu, uint64_t address)
+{
+    return !!find_watchpoint(cpu, PAGE_START(address), PAGE_BYTES, WATCH_READS | WATCH_WRITES);
+}
+
+static void map_checked(Cpu *cpu, uint64_t address, uint64_t entry, int is_ram, uc_tlb_entry *result)
 {
     CpuInternals *in = cpu->in;
     uint32_t slot = in->next_slot++ % CHECKED_SLOTS;
     if (slot % (CHECKED_SLOTS / 2) == CHECKED_SLOTS / 2 - 1) /* well before a slot is used again */
         invalidate_tlb(in->m);
-    in->checked[slot] = (CheckedPage){ PAGE_START(entry), (uint8_t)is_ram, !!(entry & PAGE_CACHED) };
+    in->checked[slot] = (CheckedPage){ PAGE_START(entry), PAGE_START(address), (uint8_t)is_ram, !!(entry & PAGE_CACHED),
+                                       !!(entry & PAGE_PRIVATE), (uint8_t)has_watchpoint(cpu, address) };
     result->paddr = WINDOW_BASE + slot * PAGE_BYTES;
     result->perms = entry & (PAGE_READ | PAGE_WRITE);
 }
@@ -101,14 +118,14 @@ static int map_page(Cpu *cpu, uint64_t address, uint32_t access, uc_tlb_entry *r
     if (!arena_offset(m, entry, &offset)) {
         if (access == PAGE_EXECUTE || entry & PAGE_PRIVATE || !bus_decodes(m, physical, physical + PAGE_BYTES))
             return 0;
-        map_checked(cpu, entry, 0, result);
+        map_checked(cpu, address, entry, 0, result);
         return 1;
     }
     int on_bus = !(entry & PAGE_PRIVATE), cached = !!(entry & PAGE_CACHED);
-    int checks_reads = on_bus && memory_needs_checks(m, physical, offset, cached);
+    int checks_reads = (on_bus && memory_needs_checks(m, physical, offset, cached)) || has_watchpoint(cpu, address);
     int checks_writes = checks_reads || (on_bus && (cached || cpu->orders_stores));
     if (access == PAGE_READ ? checks_reads : access == PAGE_WRITE && checks_writes)
-        map_checked(cpu, entry, 1, result);
+        map_checked(cpu, address, entry, 1, result);
     else
         map_direct(cpu, entry, offset, access, !checks_reads, result);
     return 1;
@@ -214,6 +231,20 @@ static void write_register(Cpu *cpu, uint64_t address, uint32_t size, uint64_t v
     cpu->read_instruction = 0;
 }
 
+/* Returns where the bytes are if the page is private, and so has no other check. */
+static NOT_INLINED uint8_t *pass_watchpoints(Cpu *cpu, const CheckedPage *page, uint64_t offset, unsigned size, int write)
+{
+    Machine *m = cpu->in->m;
+    uint32_t hit = find_watchpoint(cpu, page->virtual_address | offset, size, write ? WATCH_WRITES : WATCH_READS);
+    if (hit)
+        cpu->watchpoint_hit = hit, cpu->step_end = m->attention_at = 0;
+    if (page->is_private && write) {
+        arena_will_write(m, m->in->private_offset + page->address, PAGE_BYTES);
+        probe_will_write(cpu, m->in->private_offset + page->address);
+    }
+    return page->is_private ? private_at(m, page->address | offset) : NULL;
+}
+
 static INLINES_ALL uint64_t on_checked_read(uc_engine *uc, uint64_t offset, unsigned size, void *user)
 {
     (void)uc;
@@ -222,6 +253,11 @@ static INLINES_ALL uint64_t on_checked_read(uc_engine *uc, uint64_t offset, unsi
         cpu_begin_held(cpu);
     const CheckedPage *page = &cpu->in->checked[offset >> PAGE_BITS];
     uint64_t address = page->address | PAGE_OFFSET(offset), value = 0;
+    uint8_t *bytes;
+    if (unlikely(page->has_watchpoint) && (bytes = pass_watchpoints(cpu, page, PAGE_OFFSET(offset), size, 0))) {
+        memcpy(&value, bytes, size);
+        return value;
+    }
     if (!page->is_ram)
         return read_register(cpu, address, size);
     memory_read(cpu->in->m, address, (uint8_t *)&value, size, page->cached, cpu_site(cpu));
@@ -236,6 +272,11 @@ static INLINES_ALL void on_checked_write(uc_engine *uc, uint64_t offset, unsigne
         cpu_begin_held(cpu);
     const CheckedPage *page = &cpu->in->checked[offset >> PAGE_BITS];
     uint64_t address = page->address | PAGE_OFFSET(offset);
+    uint8_t *bytes;
+    if (unlikely(page->has_watchpoint) && (bytes = pass_watchpoints(cpu, page, PAGE_OFFSET(offset), size, 1))) {
+        memcpy(bytes, &value, size);
+        return;
+    }
     if (!page->is_ram) {
         write_register(cpu, address, size, value);
         return;

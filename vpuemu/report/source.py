@@ -23,16 +23,24 @@ _LONGEST_LINE = 160
 
 def source_line(frame: Frame) -> str | None:
     """Return the line without its indentation, or None if the source is not at hand."""
+    return next((text.strip() for _, text in source_excerpt(frame, around=0)), None)
+
+
+def source_excerpt(frame: Frame, around: int = 3) -> list[tuple[int, str]]:
+    """Return the line and its neighbours, each with its number."""
     if not frame.file or not frame.line or os.path.splitext(frame.file)[1].casefold() not in _SOURCE_SUFFIXES:
-        return None
+        return []
     try:
         lines = _read_lines(frame.file, os.stat(frame.file).st_mtime_ns)
     except (OSError, InputError, ValueError):
-        return None
-    if frame.line > len(lines):
-        return None
-    line = lines[frame.line - 1].strip()
-    return line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "..."
+        return []
+    numbers = range(max(frame.line - around, 1), min(frame.line + around, len(lines)) + 1)
+    return [(number, _clipped(lines[number - 1].rstrip())) for number in numbers] if frame.line <= len(lines) else []
+
+
+def _clipped(line: str) -> str:
+    room = _LONGEST_LINE + len(line) - len(line.lstrip())
+    return line if len(line) <= room else line[:room] + "..."
 
 
 @lru_cache(maxsize=4)

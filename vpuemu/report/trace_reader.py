@@ -32,10 +32,11 @@ class TraceReader:
 
     def __init__(self, stream: BinaryIO, name: str) -> None:
         self._stream = stream
-        self._name = name
+        self.name = name
         self._line_number = 1
         self._check_format(stream.readline(100).decode("utf-8-sig", errors="replace").split())
         self.board: dict[str, Any] = {}
+        self.options: dict[str, Any] = {}
         self.ending: dict[str, Any] = {}
         self.findings: list[dict[str, Any]] = []
         self.sites: dict[int, tuple[Frame, ...]] = {}
@@ -44,26 +45,30 @@ class TraceReader:
         with self._naming_damage():
             self.record_count = self._read_header()
         self.regmap = RegisterMap(str(self.board.get("name")), tuple(self._registers), tuple(self._blocks))
+        self._by_address = {
+            at: each for each in reversed(self._registers) for at in range(each.address, each.address + each.size // 8)
+        }
+        self.register_at = self._by_address.get
 
     def records(self) -> Iterator[Access | Event]:
         with self._naming_damage():
             for _ in range(self.record_count):
                 yield _parse_record(self._next_line())
         if self._stream.read(LONGEST_LINE).strip():
-            raise InputError(f"{self._name} goes on after its {self.record_count:,} records")
+            raise InputError(f"{self.name} goes on after its {self.record_count:,} records")
 
     def _check_format(self, words: list[str]) -> None:
         if len(words) != 2 or words[0] != MAGIC or not words[1].isdecimal():
-            raise InputError(f"{self._name} is not a vpuemu trace")
+            raise InputError(f"{self.name} is not a vpuemu trace")
         if not 1 <= int(words[1]) <= FORMAT:
-            raise InputError(f"{self._name} is a trace of format {words[1]}, and this vpuemu reads up to {FORMAT}")
+            raise InputError(f"{self.name} is a trace of format {words[1]}, and this vpuemu reads up to {FORMAT}")
 
     def _next_line(self) -> bytes:
         line = self._stream.readline(LONGEST_LINE)
         self._line_number += 1
         if not line.endswith(b"\n"):
             problem = "the line is too long" if len(line) == LONGEST_LINE else "the trace is cut short"
-            raise InputError(f"{self._name}:{self._line_number}: {problem}")
+            raise InputError(f"{self.name}:{self._line_number}: {problem}")
         return line
 
     @contextmanager
@@ -73,7 +78,7 @@ class TraceReader:
         except InputError:
             raise
         except _MALFORMED:
-            raise InputError(f"{self._name}:{self._line_number}: the line is malformed") from None
+            raise InputError(f"{self.name}:{self._line_number}: the line is malformed") from None
 
     def _read_header(self) -> int:
         """Lines with other keywords are passed over, so that a later release may add some."""
@@ -85,6 +90,8 @@ class TraceReader:
             match keyword:
                 case b"board":
                     self.board = content
+                case b"options":
+                    self.options = content
                 case b"ending":
                     self.ending = content
                 case b"finding":
@@ -102,20 +109,32 @@ def _parse_record(line: bytes) -> Access | Event:
     time, operation, rest = line.split(b" ", 2)
     if operation == b"event":
         source, kind, text = (_typed(part, str) for part in _typed(json.loads(rest), list))
+        if not 0 <= int(time) < 1 << 64:
+            raise ValueError
         return Event(int(time), source, kind, text)
     write, ignored = _OPERATIONS_BY_NAME[operation]
     address, size, value, site, count, last, _ = rest.split(b" ", 6)
-    return Access(
+    access = Access(
         int(time), write, int(address, 16), int(size), int(value, 16), int(site), int(count), int(last), ignored
     )
+    if (
+        not 0 < access.size <= 64
+        or access.value >> 8 * access.size
+        or access.address >> 64
+        or not 0 <= access.time_ns <= access.last_ns < 1 << 64
+    ):
+        raise ValueError
+    return access
 
 
 def _parse_register(content: dict[str, Any]) -> Register:
     address, size, reset = _numbers(content, "address", "size", "reset")
+    if size not in (8, 16, 32, 64):
+        raise ValueError
     fields = []
     for field in content["fields"]:
         lsb, width = _numbers(field, "lsb", "width")
-        if lsb + width > 64:
+        if not width or lsb + width > 64:
             raise ValueError
         values = tuple(EnumValue(name, _typed(value, int)) for name, value in _typed(field["values"], dict).items())
         fields.append(Field(_typed(field["name"], str), lsb, width, reset >> lsb & (1 << width) - 1, values=values))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import struct
 import zlib
+from typing import TYPE_CHECKING
 
 from vpuemu.devices import networks
 from vpuemu.devices.vpu import rules
@@ -16,6 +17,9 @@ from vpuemu.machine.jobs import Buffer
 from vpuemu.machine.rules import Rule
 from vpumodel.errors import ModelError
 from vpumodel.header import HEADER_SIZE, read_header
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 DRIFT_PIXELS = 16
 _BOX = struct.Struct("<5fiI")
@@ -44,7 +48,7 @@ def plan(vpu: Device) -> Plan:
     output = declare_buffers(vpu, header.output_size, source, model)
     if damage:
         _report(vpu, rules.CORRUPT_MODEL, f"{damage}, and the device checks no CRC", model, by_hardware)
-    return Plan("cnn", source, model, output)
+    return Plan("cnn", source, model, output, size=(header.width, header.height))
 
 
 def _report(vpu: Device, rule: Rule, message: str, model: Buffer, because: Mark = 0) -> None:
@@ -76,6 +80,7 @@ def run(vpu: Device, plan: Plan) -> bytes | ErrorCode:
             count = min(plan.wild_boxes, plan.output.size // _BOX.size)
             boxes = _wild_boxes(vpu, count, executor.model.width, len(executor.model.labels))
     best = boxes[: (plan.output.size - 4) // _BOX.size]
+    vpu.state.last_frame = (plan.source, plan.output._replace(size=4 + len(best) * _BOX.size), *plan.size)
     count = len(best) if plan.forced_count is None else plan.forced_count
     return (count % 2**32).to_bytes(4, "little") + b"".join(_BOX.pack(*box, 0) for box in best)
 
@@ -89,3 +94,19 @@ def _wild_boxes(vpu: Device, count: int, side: int, classes: int) -> list[Box]:
         (x1, x2), (y1, y2) = sorted(chance.choices(edges, k=2)), sorted(chance.choices(edges, k=2))
         boxes.append((float(x1), float(y1), float(x2), float(y2), 1 - rank / count / 2, chance.randrange(classes or 1)))
     return boxes
+
+
+def last_frame(vpu: Device) -> tuple[Image, list[Box]] | None:
+    """For a report: the last job's picture and boxes, as memory now holds them."""
+    if vpu.state.last_frame is None:
+        return None
+
+    from PIL.Image import fromarray
+
+    from vpumodel.frames import nv12_to_rgb
+    from vpumodel.nms import suppress
+
+    source, output, width, height = vpu.state.last_frame
+    frame, raw = (vpu.dma.inspect(each.address, each.size) for each in (source, output))
+    boxes = [box[:6] for box in _BOX.iter_unpack(raw[4:]) if all(abs(number) < 1 << 15 for number in box[:5])]
+    return fromarray(nv12_to_rgb(frame, width, height)), suppress(boxes, width=width, height=height)

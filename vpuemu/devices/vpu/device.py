@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from vpuemu.devices.vpu import heat, options, rules, sharing
+from vpuemu.devices.vpu import cnn, heat, options, rules, sharing
 from vpuemu.devices.vpu.buffers import LockUp
 from vpuemu.devices.vpu.cnn import DRIFT_PIXELS
 from vpuemu.devices.vpu.damage import damage_model
@@ -62,6 +62,8 @@ class VpuDevice(Device):
     def script_boxes(self, boxes: Iterable[Iterable[float]] | None) -> None:
         """Make CNN jobs return these (x1, y1, x2, y2, score, class) boxes. None ends that."""
         self.state.scripted_boxes = None if boxes is None else tuple(_as_box(box) for box in boxes)
+
+    last_frame = cnn.last_frame
 
     def interrupt_line(self) -> bool:
         return bool(self.regs.INT.ENABLE.value and self.regs.INT.STATUS.value & self.regs.INT.ENABLE.value)

@@ -76,6 +76,8 @@ class VpuState:
     rival: bool = lasting(False)
     rival_will_reset: bool = lasting(False)
     dead: bool = lasting(False)
+    # The input and the output of the last CNN job that succeeded, and its frame's width and height.
+    last_frame: tuple[Buffer, Buffer, int, int] | None = lasting(None)
     scripted_boxes: tuple[Box, ...] | None = lasting(None)
     # The CRC-32 of each model as a fault left it, which tells that damage from the guest's own.
     damaged_models: tuple[int, ...] = lasting(())

@@ -88,12 +88,16 @@ class StepExecutor:
 
     def _dump(self, step: Dump, site: int) -> None:
         size = step.target.width // 8
-        end = step.target.address + step.count * size
+        bus, end = self._machine.bus, step.target.address + step.count * size
+
+        def read(address: int) -> int:
+            # A dump of a block passes over its holes, which is no mistake.
+            is_hole = step.count > 1 and bus.block_at(address) and not bus.register_at(address, size)
+            return 0 if is_hole else bus.read(address, size, site)
+
         for start in range(step.target.address, end, _DUMP_BYTES_A_LINE):
             places = range(start, min(start + _DUMP_BYTES_A_LINE, end), size)
-            self._show(
-                f"{start:#010x}: " + "".join(f"{self._machine.bus.read(at, size, site):0{2 * size}x} " for at in places)
-            )
+            self._show(f"{start:#010x}: " + "".join(f"{read(at):0{2 * size}x} " for at in places))
 
     def _merge(self, step: WriteFields) -> int:
         register = step.target.register

@@ -1,0 +1,59 @@
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+from tests.cross import build
+
+BRINGUP = Path(__file__).parents[1] / "programs" / "bringup.c"
+MARKUP = "</pre><script>document.title='run'</script><img src=x>"
+
+
+class Page(HTMLParser):
+    """What a real browser has made of the file."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        command = [shutil.which("chromium") or pytest.skip("chromium is not installed"), "--headless", "--disable-gpu"]
+        command += ["--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        command += [
+            "--user-data-dir=profile",
+            *["--no-sandbox"] * (os.geteuid() == 0),
+            "--dump-dom",
+            Path(path).absolute().as_uri(),
+        ]
+        self.feed(subprocess.run(command, capture_output=True, text=True, check=True, timeout=100).stdout)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_page_has_every_part_and_the_guests_text_stays_text(cli):
+    source = BRINGUP.read_text().replace('printf("frame %d', f'puts("{MARKUP}"), printf("frame %d')
+    source = source.replace(
+        "        REG(core, START) = START_WORD;\n#ifdef", f"        REG(core, START) = START_WORD; // {MARKUP}\n#ifdef"
+    )
+    program = build(source, arch="aarch64", flags=["-DBUG_NO_FLUSH", "-I", BRINGUP.parent])
+    shutil.copy(program, "<b>.elf")
+    assert cli("run", "<b>.elf", "--html", "run.html").status == 1
+    page = Page("run.html")
+    assert (page.tags.count("script"), page.tags.count("img"), page.tags.count("b")) == (1, 1, 0)
+    assert page.text.count(MARKUP) == 4
+    for words in ("[missing-fifo-flush]", "vpu job", "vpu dma", "TYPE=CNN", "Register coverage", "The last frame"):
+        assert words in page.text
+
+
+def test_a_long_run_gives_a_short_page_that_keeps_the_accesses_near_a_finding(cli, sequence):
+    job = "write CORE.START 0x10000001\nwait 4ms\n" + "write DMA.OUT_LIMIT 0\n" * 8
+    start = "write DMA.SRC_ADDR 0x80000000\nwrite DMA.DST_ADDR 0x80400000\nwrite CORE.TASK_CFG 2\n"
+    steps = sequence(start + job * 600 + "write CORE.FREQ_TRIM 0x7770\n" + job * 600)
+    assert cli("run", steps, "--set", "handoff=warm", "--html", "run.html").status == 0
+    page = Path("run.html").read_text()
+    assert len(page) < 600_000 and page.count("rows are left out") == 2 and "<td>CORE.FREQ_TRIM &lt;- 0x7770" in page

@@ -1,0 +1,45 @@
+"""``vpuemu console``"""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from vpuemu.cli.options import board_options, scenario_options, state_option
+from vpuemu.cli.session import colour, open_board, tell
+from vpuemu.status import ExitStatus
+
+
+@click.command("console")
+@click.option("--qtest", is_flag=True, help="Speak QEMU's qtest protocol.")
+@board_options
+@scenario_options
+@state_option
+def command(qtest: bool, **options: Any) -> int:
+    """Poke a board's registers from a prompt or a pipe.
+
+    It takes the steps of a register sequence, OpenOCD's mdw and mww, and devmem lines. Type 'help' for a list.
+    """
+    from vpuemu.boards.state_file import settle
+    from vpuemu.debug.console import Console, piped_lines, typed_lines
+    from vpuemu.debug.qtest import Qtest
+
+    is_kept = options["state"] is not None
+    with open_board(options) as board:
+        session = (Qtest if qtest else Console)(board, click.echo, tell, colour=colour())
+        source = io.TextIOWrapper(sys.stdin.buffer if sys.stdin else io.BytesIO(), "utf-8-sig", "replace")
+        at_prompt = isinstance(session, Console) and source.isatty()
+        for line in typed_lines(session) if at_prompt and isinstance(session, Console) else piped_lines(source):
+            session.take(line)
+            if session.has_quit:
+                break
+        source.detach()
+        if is_kept:
+            settle(board)
+            session.tell_findings()
+        status = session.status
+    # At a prompt, a mistyped line has been seen and typed again.
+    return ExitStatus.SUCCESS if at_prompt and status != ExitStatus.FINDING else status

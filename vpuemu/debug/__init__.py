@@ -1,0 +1,1 @@
+"""The GDB stub, the console and qtest."""

@@ -1,0 +1,132 @@
+"""A run as one self-contained page, whose size does not grow with the run."""
+
+from __future__ import annotations
+
+import base64
+import importlib.resources
+from collections import deque
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import jinja2
+
+from vpuemu import __version__
+from vpuemu.machine.trace import Access, Event, Record
+from vpuemu.report import terminal
+from vpuemu.report.coverage import Coverage, percent
+from vpuemu.report.folding import PollFolder
+from vpuemu.report.formats import Report
+from vpuemu.report.source import source_excerpt
+from vpuemu.report.text import describe_location, printable
+from vpuemu.report.timeline import Timeline
+from vpuemu.units import format_time
+
+if TYPE_CHECKING:
+    from vpuemu.boards.board import Board
+    from vpuemu.boards.result import RunResult
+
+_FIRST_ROWS, _LAST_ROWS, _ROWS_NEAR_A_FINDING = 600, 600, 12
+_MOST_FINDINGS, _MOST_REGISTERS, _MOST_BOXES, _MOST_OUTPUT = 100, 500, 100, 20_000
+
+
+class HtmlReport(Report):
+    def __init__(self, board: Board) -> None:
+        super().__init__(board)
+        self._coverage, self._timeline, self._folder = Coverage(board.machine), Timeline(), PollFolder()
+        self._start_ns = board.now
+        self._count = 0
+        self._kept: dict[int, Record] = {}
+        self._last: deque[Record] = deque(maxlen=_LAST_ROWS)
+        self._finding_times: deque[int] = deque()
+        self._findings_seen = len(board.machine.findings.reports)
+        board.machine.trace.stream_to(self._take)
+
+    def close(self) -> None:
+        self.board.machine.trace.stop_streaming_to(self._take)
+
+    def _take(self, records: list[Record]) -> None:
+        reports = self.board.machine.findings.reports[self._findings_seen :]
+        self._findings_seen += len(reports)
+        self._finding_times.extend(each.context.time_ns for each in reports if not each.because)
+        self._coverage.take(records)
+        for record in records:
+            if isinstance(record, Event):
+                self._timeline.take(record)
+            for folded in self._folder.take(record):
+                self._keep(folded)
+
+    def _keep(self, record: Record) -> None:
+        self._count += 1
+        self._last.append(record)
+        if self._count <= _FIRST_ROWS:
+            self._kept[self._count] = record
+        while self._finding_times and self._finding_times[0] <= record.time_ns:
+            self._finding_times.popleft()
+            if len(self._kept) < _FIRST_ROWS + _MOST_FINDINGS * _ROWS_NEAR_A_FINDING:
+                self._keep_last(_ROWS_NEAR_A_FINDING)
+
+    def _keep_last(self, count: int) -> None:
+        self._kept.update(zip(range(self._count, self._count - count, -1), reversed(self._last), strict=False))
+
+    def _rows(self, finding_times: set[int]) -> Iterator[dict[str, Any]]:
+        machine, previous = self.board.machine, 0
+        for number, record in sorted(self._kept.items()):
+            is_access = isinstance(record, Access)
+            location = machine.sites.location(record.site) if isinstance(record, Access) else None
+            yield {
+                "skipped": number - previous - 1,
+                "time_ns": record.time_ns,
+                "kind": "event" if isinstance(record, Event) else "write" if record.write else "read",
+                "is_bad": is_access and (record.time_ns in finding_times or getattr(record, "ignored", False)),
+                "text": machine.trace.describe(record),
+                "place": describe_location(location) if location else "",
+            }
+            previous = number
+
+    def _pictures(self) -> Iterator[dict[str, Any]]:
+        for device in self.board.machine.devices.values():
+            if shown := getattr(device, "last_frame", lambda: None)():
+                from vpuemu.pictures import draw_boxes, encode_picture
+
+                picture, boxes = shown[0], shown[1][:_MOST_BOXES]
+                drawn = draw_boxes(picture, [(box[:4], box[5], f"{box[5]}: {box[4]:.2f}") for box in boxes])
+                yield {"png": base64.b64encode(encode_picture(drawn, "PNG")).decode(), "boxes": boxes}
+
+    def write(self, result: RunResult, stream: BinaryIO) -> None:
+        self.board.machine.trace.flush()
+        for folded in self._folder.finish():
+            self._keep(folded)
+        self._keep_last(_LAST_ROWS)
+        findings = [each for each in result.findings if each.rule not in result.policy.allowed]
+        uses = self._coverage.uses()
+        environment = jinja2.Environment(
+            autoescape=True,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            undefined=jinja2.StrictUndefined,
+            finalize=lambda value: printable(value) if type(value) is str else value,
+        )
+        environment.filters |= {"time": format_time, "place": describe_location, "excerpt": source_excerpt}
+        template = importlib.resources.files("vpuemu.report").joinpath("report.html.j2").read_text(encoding="utf-8")
+        page = environment.from_string(template).render(
+            version=__version__,
+            board=self.board,
+            result=result,
+            summary=terminal.format_summary(result).removeprefix("vpuemu: "),
+            findings=sorted(findings, key=lambda each: each.severity != "error")[:_MOST_FINDINGS],
+            finding_count=len(findings),
+            start_ns=self._start_ns,
+            length_ns=max(self.board.now - self._start_ns, 1),
+            lanes=self._timeline.lanes(self.board.now),
+            rows=list(self._rows({each.time_ns for each in findings})),
+            uses=sorted(uses, key=lambda use: not (use.read or use.written))[:_MOST_REGISTERS],
+            register_count=len(uses),
+            coverage=percent(uses),
+            pictures=list(self._pictures()),
+            outputs={
+                name: text[-_MOST_OUTPUT:]
+                for name, text in (("output", result.stdout), ("error", result.stderr))
+                if text
+            },
+        )
+        stream.write(page.encode())
