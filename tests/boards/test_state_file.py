@@ -96,7 +96,7 @@ def test_commands_at_once_take_turns(sequence, tmp_path):
 
 
 def test_a_bad_file_or_command_leaves_the_file_as_it_was(cli, sequence):
-    for content in (b"notes", STORED.read_bytes()[:-40], STORED.read_bytes().replace(b"memory.bin", b"memory.nib")):
+    for content in (b"notes", STORED.read_bytes()[:-100], STORED.read_bytes().replace(b"memory.bin", b"memory.nib")):
         Path("s").write_bytes(content)
         cli("run", sequence(POWER_UP), "--state", "s").assert_refused("damaged")
         assert Path("s").read_bytes() == content
@@ -104,21 +104,20 @@ def test_a_bad_file_or_command_leaves_the_file_as_it_was(cli, sequence):
     assert not Path("new").exists()
 
 
-def leaves(node, path=()):
-    children = node.items() if isinstance(node, dict) else enumerate(node[:8]) if isinstance(node, list) else ()
-    return [path, *(leaf for key, child in children for leaf in leaves(child, (*path, key)))]
+def test_an_edited_or_newer_file_is_refused(cli, sequence):
+    for change, words in (({"seed": 1}, "damaged"), ({"format": 2}, "format 2")):
+        with zipfile.ZipFile(STORED) as stored, zipfile.ZipFile("s", "w") as changed:
+            changed.writestr("board.json", json.dumps(json.loads(stored.read("board.json")) | change))
+            changed.writestr("memory.bin", stored.read("memory.bin"))
+            changed.comment = stored.comment
+        cli("run", sequence("wait 1ms"), "--state", "s").assert_refused(words)
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(st.data(), st.sampled_from([None, -1, 2**70, "os.system", [], {}, 1.5]))
-def test_any_changed_value_is_refused_or_harmless(cli, sequence, data, value):
-    with zipfile.ZipFile(STORED) as stored, zipfile.ZipFile("s", "w") as changed:
-        node = saved = json.loads(stored.read("board.json"))
-        *parents, last = data.draw(st.sampled_from(leaves(saved)[1:]))
-        for key in parents:
-            node = node[key]
-        node[last] = value
-        changed.writestr("board.json", json.dumps(saved))
-        changed.writestr("memory.bin", stored.read("memory.bin"))
-    finished = cli("run", sequence("wait 5s\nwrite CORE.PWR_CTRL 0x100"), "--state", "s")
-    assert finished.status in (0, 1, 2, 3) and "Traceback" not in finished.stderr, (parents, last)
+@settings(derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(st.integers(0, STORED.stat().st_size - 1), st.integers(1, 255))
+def test_any_damaged_byte_is_refused_or_harmless(cli, sequence, at, change):
+    content = bytearray(STORED.read_bytes())
+    content[at] ^= change
+    Path("s").write_bytes(content)
+    finished = cli("run", sequence("expect CORE.STATE.BUSY 1\nexpect 0x80900000 0x1234"), "--state", "s")
+    assert finished.status == 0 or (finished.status == 2 and "damaged" in finished.stderr)

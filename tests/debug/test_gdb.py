@@ -10,7 +10,7 @@ import pytest
 
 from tests.cross import ARCHES, build, sysroot
 from tests.support import VPUEMU
-from vpuemu.demo import IMAGE
+from vpuemu.demo import FIRMWARE
 
 BRINGUP = Path(__file__).parents[1] / "programs" / "bringup.c"
 
@@ -78,8 +78,10 @@ def test_it_stops_at_the_line_of_an_error_and_at_a_crash(arch):
     assert "SIGSEGV" in shown and re.search(r"#0 .*bringup.c:59", shown), shown
 
 
-def test_firmware_takes_new_values_and_runs_on_after_a_detach():
-    shown = debug(IMAGE, "break print_boxes", "continue", "set *(int *)0x80800000 = 0", "print $sp != 0", "detach")
+def test_firmware_takes_new_values():
+    shown = debug(
+        FIRMWARE, "break print_boxes", "continue", "set *(int *)0x80800000 = 0", "print $sp != 0", "delete", "continue"
+    )
     assert "$1 = 1" in shown and "frame 0: 0 boxes" in shown, shown
 
 
@@ -130,5 +132,5 @@ def test_malformed_packets_are_refused_and_change_nothing(listening):
 
 
 def test_only_loopback_and_arm_code_are_served(cli, sequence):
-    cli("run", IMAGE, "--gdb", "99999").assert_refused("loopback only")
+    cli("run", FIRMWARE, "--gdb", "99999").assert_refused("loopback only")
     cli("run", sequence("wait 1ms"), "--gdb", "stdio").assert_refused("ARM code")

@@ -33,7 +33,7 @@ def test_show_decodes_folds_and_filters(cli, trace, sequence):
     assert len(cli("trace", "show", "t", "--kind", "job").stdout.splitlines()) == 6
     cli("trace", "show", "t", "--register", "CORE.STRT").assert_refused("CORE.START")
 
-    loop = "#include <stdint.h>\nvoid _start(void) { for (int n = 99; n--;) *(volatile int *)0xff672000, *(volatile int *)0xff670028; for (;;); }"
+    loop = "void _start(void) { volatile int *r = (int *)0xff670000; for (int n = 99; n--;) r[2048], r[10]; for (;;); }"
     cli("run", build(loop, arch="aarch64", target="bare", opt="-Os"), "--trace", "two", "--until", "1ms")
     assert cli("trace", "show", "two").stdout.count("99 times") == 2
 
@@ -62,7 +62,8 @@ def test_the_waveform_is_read_by_another_parser(cli, trace):
     waves = VCDVCD("t.vcd")
     assert [value for _, value in waves["vpu.job"].tv] == list("0101010")
     (clock_on, _), (_, task) = waves["CORE.CLK_EN"].tv[-1], waves["CORE.TASK_CFG_fields.TYPE"].tv[-1]
-    assert waves["vpu.power_event"].tv[-1] == (clock_on + 1_000_000, "ready") and int(task, 2) == 2
+    time, event = waves["vpu.power_event"].tv[-1]
+    assert (time, int(event, 2).to_bytes(5), int(task, 2)) == (clock_on + 1_000_000, b"ready", 2)
 
 
 def test_a_damaged_trace_leaves_no_output(cli, sequence):

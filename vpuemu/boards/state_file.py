@@ -51,7 +51,7 @@ def kept_board(path: StrPath, arguments: dict[str, Any]) -> Iterator[Board]:
     with _locked(output.target) as stream:
         saved = _read_description(stream, path) if os.fstat(stream.fileno()).st_size else None
         faults = arguments.get("faults", ())
-        inherited = (
+        inherited: dict[str, Any] = (
             {
                 "settings": saved["settings"] | arguments.get("settings", {}),
                 "seed": arguments.get("seed") or saved["seed"],
@@ -59,7 +59,7 @@ def kept_board(path: StrPath, arguments: dict[str, Any]) -> Iterator[Board]:
             if saved
             else {}
         )
-        with Board(**arguments | inherited | {"faults": ()}) as board:
+        with Board(**arguments | inherited | dict[str, Any](faults=())) as board:
             origin = _origin(board)
             if saved:
                 gives_payload = any(map(arguments.get, Payload._fields))
@@ -147,11 +147,13 @@ def _naming_damage(path: StrPath) -> Iterator[None]:
 
 def _read_description(stream: BinaryIO, path: StrPath) -> dict[str, Any]:
     with _naming_damage(path), zipfile.ZipFile(stream) as archive, archive.open("board.json") as member:
-        saved: dict[str, Any] = json.loads(member.read(_LONGEST_DESCRIPTION))
+        saved: dict[str, Any] = json.loads(text := member.read(_LONGEST_DESCRIPTION))
         if saved["kind"] != _KIND:
             raise ValueError
         if not 1 <= saved["format"] <= FORMAT:
             raise InputError(f"{path} has format {saved['format']}, and this vpuemu reads up to {FORMAT}")
+        if archive.comment != _seal(text):
+            raise ValueError
         return saved | {
             "settings": dict(saved["settings"]),
             "seed": int(saved["seed"]),
@@ -182,5 +184,12 @@ def _write(board: Board, origin: dict[str, Any], output: OutputFile) -> None:
             for address, page in used_pages(machine):
                 addresses.append(address)
                 pages.write(page)
+        text = json.dumps(saved | {"pages": addresses, "machine": describe_machine(machine)}).encode()
         with archive.open("board.json", "w") as member:
-            member.write(json.dumps(saved | {"pages": addresses, "machine": describe_machine(machine)}).encode())
+            member.write(text)
+        archive.comment = _seal(text)
+
+
+def _seal(description: bytes) -> bytes:
+    """A model can trust its state only if nobody has edited it."""
+    return hashlib.sha256(description).hexdigest().encode()

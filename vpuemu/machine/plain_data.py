@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import dataclasses
 import enum
-import inspect
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -51,7 +50,11 @@ class Codec:
             raise InputError(f"a model's state holds a {kind.__name__}, which is not plain data and cannot be saved")
         if isinstance(value, enum.Enum):
             return {"enum": [name, self.encode(value.value)]}
-        fields = value._fields if isinstance(value, tuple) else [field.name for field in dataclasses.fields(value)]
+        fields = (
+            kind._fields
+            if issubclass(kind, tuple) and hasattr(kind, "_fields")
+            else [field.name for field in dataclasses.fields(value)]
+        )
         return {"record": [name, {field: self.encode(getattr(value, field)) for field in fields}]}
 
     def decode(self, encoded: Any) -> Any:
@@ -72,14 +75,5 @@ class Codec:
                 self._records[content[0]],
                 {name: self.decode(each) for name, each in dict(content[1]).items()},
             )
-            _check_types(kind, values)
             return kind(**values)
         return _SEQUENCES[tag](map(self.decode, content))
-
-
-def _check_types(kind: type, values: dict[str, Any]) -> None:
-    for name, annotation in inspect.get_annotations(kind).items():
-        stated = getattr(annotation, "__forward_arg__", None) or getattr(annotation, "__name__", annotation)
-        wanted = {"int": int, "Mark": int, "bool": int, "float": int | float, "str": str}.get(stated)
-        if wanted and name in values and not isinstance(values[name], wanted):
-            raise TypeError(f"{name} is not {stated}")

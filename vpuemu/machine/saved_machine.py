@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from vpuemu.machine.device import Device
 from vpuemu.machine.findings import FindingsState
 from vpuemu.machine.machine import Machine
 from vpuemu.machine.memory import PAGE_SIZE
@@ -36,13 +37,11 @@ def used_pages(machine: Machine) -> Iterator[tuple[int, bytes]]:
 
 
 def _codec(machine: Machine) -> Codec:
-    models = [base for device in machine.devices.values() for base in type(device).__mro__[:-1]]
+    models = [base for device in machine.devices.values() for base in type(device).__mro__ if issubclass(base, Device)]
     own = [
         module for name, module in list(sys.modules.items()) if name.startswith(("vpuemu.machine.", "vpuemu.devices."))
     ]
-    homes = [
-        sys.modules[each.__module__] for model in models for each in (model, model.State) if hasattr(model, "State")
-    ]
+    homes = [sys.modules[each.__module__] for model in models for each in (model, model.State)]
     return Codec([*own, *models, *homes])
 
 

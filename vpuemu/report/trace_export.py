@@ -16,13 +16,16 @@ from vpuemu.units import MS
 
 _MOST_REPEATS = 64
 _MOST_EVENT_SIGNALS = 256
+# Standard VCD has no strings, but every viewer can show a vector as ASCII.
+_EVENT_CHARACTERS = 32
 
 
 def write_vcd(trace: TraceReader, again: TraceReader, stream: TextIO) -> None:
     """A VCD declares its signals first, so the trace is read twice. A register has the value last seen on the bus."""
     from vcd import VCDWriter
 
-    addresses, events = set(), set()
+    addresses: set[int] = set()
+    events: set[tuple[str, str]] = set()
     for record in again.records():
         if isinstance(record, Access) and trace.register_at(record.address):
             addresses.add(record.address)
@@ -31,7 +34,7 @@ def write_vcd(trace: TraceReader, again: TraceReader, stream: TextIO) -> None:
     with VCDWriter(stream, timescale="1 ns", date="", version="vpuemu") as writer:
         taken: set[tuple[str, str]] = set()
 
-        def declare(scope: str, name: str, kind: str, size: int | None) -> Any:
+        def declare(scope: str, name: str, kind: str, size: int) -> Any:
             scope, name = (re.sub(r"[^A-Za-z0-9_.]", "_", each) or "_" for each in (scope, name))
             while (scope, name) in taken:
                 name += "_"
@@ -47,13 +50,15 @@ def write_vcd(trace: TraceReader, again: TraceReader, stream: TextIO) -> None:
                 [(each, declare(f"{register.path}_fields", each.name, "reg", each.width)) for each in fields],
             )
         levels = {key: declare(*key, "wire", 1) for key in sorted(events) if key[1] in ("irq", "job")}
-        texts = {key: declare(key[0], f"{key[1]}_event", "string", None) for key in sorted(events)}
+        texts = {key: declare(key[0], f"{key[1]}_event", "reg", 8 * _EVENT_CHARACTERS) for key in sorted(events)}
         now = 0
         for record in trace.records():
             now = max(now, record.time_ns)
             if isinstance(record, Event):
                 if (key := (record.source, record.kind)) in texts:
-                    writer.change(texts[key], now, re.sub(r"[^!-~]|[$\\]", "_", record.text))
+                    writer.change(
+                        texts[key], now, int.from_bytes(record.text.encode("ascii", "replace")[:_EVENT_CHARACTERS])
+                    )
                 if key in levels:
                     writer.change(levels[key], now, record.text.endswith(("raised", "started")))
             elif not record.ignored and (owner := trace.register_at(record.address)):
