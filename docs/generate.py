@@ -54,7 +54,7 @@ def boards() -> list[str]:
 
 
 def registers() -> list[str]:
-    return [emit_markdown(load_regmap(shipped_regmap("vpu.rdl")), level=2).rstrip()]
+    return [emit_markdown(load_regmap(shipped_regmap(name)), level=2).rstrip() for name in ("vpu.rdl", "spacc.rdl")]
 
 
 def _verbatim(text: str) -> str:

@@ -9,7 +9,14 @@ from docs import generate
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TESTED_PAGES = ["docs/testing-a-driver.md", "docs/production.md", "docs/fuzzing.md", "docs/debugging.md", "README.md"]
+TESTED_PAGES = [
+    "docs/testing-a-driver.md",
+    "docs/production.md",
+    "docs/fuzzing.md",
+    "docs/protected-models.md",
+    "docs/debugging.md",
+    "README.md",
+]
 
 
 def blocks(page, language):

@@ -15,7 +15,7 @@ from vpuemu.regmap.emit_python import emit_python
 from vpuemu.regmap.load import load_regmap
 
 ROOT = Path(__file__).resolve().parent.parent
-VPU_MAP = ROOT / "regmaps/vpu.rdl"
+VPU_MAP, SPACC_MAP = ROOT / "regmaps/vpu.rdl", ROOT / "regmaps/spacc.rdl"
 
 # Unoptimised, so that each mistake keeps a line of its own, and with no trace of the folder that it was built in.
 _DEMO_FLAGS = (
@@ -40,6 +40,8 @@ def demo_firmware() -> bytes:
 GENERATED: dict[str, Callable[[], bytes]] = {
     "driver/c/vpudrv_regs.h": lambda: emit_c(load_regmap(VPU_MAP)).encode(),
     "driver/vpudriver/vpu_regs.py": lambda: emit_python(load_regmap(VPU_MAP)).encode(),
+    "driver/c/vpudrv_spacc_regs.h": lambda: emit_c(load_regmap(SPACC_MAP)).encode(),
+    "driver/vpudriver/spacc_regs.py": lambda: emit_python(load_regmap(SPACC_MAP)).encode(),
     "driver/vpumodel/shapes.cmod": lambda: shapes_model(cell=4),
     "driver/vpumodel/shapes_fallback.cmod": lambda: shapes_model(cell=8),
     "vpuemu/demo/demo.elf": demo_firmware,

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from vpuemu.boards.result import RunResult
     from vpuemu.errors import DeviceModelError, InputError, NotModelled, RunEnded, VpuemuError
     from vpuemu.machine.device import Device, Measurement, Stall, Write, lasting, on_read, on_write
+    from vpuemu.machine.dma import Transfer
     from vpuemu.machine.faults import Fault
     from vpuemu.machine.findings import Finding
     from vpuemu.machine.fuzzing import Content, FuzzHints, invariant
@@ -42,6 +43,7 @@ __all__ = [
     "RunResult",
     "Setting",
     "Stall",
+    "Transfer",
     "VpuemuError",
     "Write",
     "invariant",
@@ -57,6 +59,7 @@ _HOMES = {
     "Content": "vpuemu.machine.fuzzing",
     "FuzzHints": "vpuemu.machine.fuzzing",
     "invariant": "vpuemu.machine.fuzzing",
+    "Transfer": "vpuemu.machine.dma",
     "Device": "vpuemu.machine.device",
     "DeviceModelError": "vpuemu.errors",
     "ExitStatus": "vpuemu.status",

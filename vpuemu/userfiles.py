@@ -77,13 +77,24 @@ class OutputFile:
         probe.touch(exist_ok=False)
         probe.unlink()
 
-    def refuse_to_replace(self, *inputs: StrPath | None) -> None:
+    def refuse_to_replace(self, *inputs: StrPath | None, advice: str = "") -> None:
         if self.target in [Path(os.path.realpath(path)) for path in inputs if path]:
-            raise InputError(f"cannot write {self.path}: it is also an input")
+            raise InputError(f"cannot write {self.path}: it is also an input{advice and f'; {advice}'}")
 
     def write(self, content: bytes) -> None:
         with self.open() as stream:
             stream.write(content)
+
+    def create_secret(self, content: bytes) -> None:
+        """Only its owner can ever read it, and it never replaces a file."""
+        draft = _draft_beside(Path(self.path))
+        with _naming_errors("write", self.path):
+            try:
+                with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
+                    stream.write(content)
+                os.link(draft, self.path)
+            finally:
+                draft.unlink(missing_ok=True)
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -103,6 +114,12 @@ class OutputFile:
                 draft.replace(self.target)
             finally:
                 draft.unlink(missing_ok=True)
+
+
+def make_folder(path: StrPath) -> Path:
+    with _naming_errors("make the folder", path):
+        os.makedirs(path, exist_ok=True)
+    return Path(path)
 
 
 def _draft_beside(target: Path) -> Path:

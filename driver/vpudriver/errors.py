@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from enum import IntEnum
+
 
 class DriverError(Exception):
     """The base of every error that the driver raises on purpose."""
@@ -52,3 +54,27 @@ class VpuInUse(VpuError):
 
 class ModelCorrupted(VpuError):
     """A model failed its checks, and there is no sound one to use instead."""
+
+
+class ErrorCode(IntEnum):
+    """The vendor's numbers."""
+
+    FAIL = -1
+    MALLOC_FAIL = -4
+    PARAM_INVALID = -5
+    MODEL_INVALID = -6
+    CTX_INVALID = -7
+    KEY_INVALID = -14
+    DECRYPT_FAILED = -15
+    SOC_BIND_FAILED = -16
+
+
+class LoadError(DriverError):
+    """A model could not be loaded or decrypted, or a context was misused."""
+
+    def __init__(self, message: str, code: ErrorCode) -> None:
+        super().__init__(message, code)
+        self.code = code
+
+    def __str__(self) -> str:
+        return f"{self.code.name} ({self.code.value}): {self.args[0]}"

@@ -12,7 +12,7 @@ from vpudriver.memory import Buffer, PhysicalMemory
 from vpudriver.polling import attempts
 from vpudriver.registers import Register
 from vpudriver.vpu_regs import CoreTaskCfgType, VpuRegisters
-from vpumodel.header import HEADER_SIZE, read_header
+from vpumodel.header import HEADER_SIZE, Header, read_header
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer as BytesLike
@@ -98,7 +98,7 @@ class Vpu:
         core, dma, layout = self.regs.CORE, self.regs.DMA, self.layout
         if not core.STATE.READY.extract(self._check_no_job()):
             raise VpuNotReady("the VPU is not powered up: call power_up() first")
-        header = read_header(self._buffer(layout.model, HEADER_SIZE).read(0, HEADER_SIZE))
+        header = self._model_header()
         self._check_layout(header.frame_size, header.length, header.output_size)
         if frame is not None:
             if (size := memoryview(frame).nbytes) != header.frame_size:
@@ -138,6 +138,9 @@ class Vpu:
         """Run one job and return its raw boxes, best score first."""
         self.submit(frame)
         return self.wait(timeout)
+
+    def _model_header(self) -> Header:
+        return read_header(self._buffer(self.layout.model, HEADER_SIZE).read(0, HEADER_SIZE))
 
     def _await_end(self, timeout: float) -> int:
         register, state = self.regs.INT.STATUS, self.regs.CORE.STATE

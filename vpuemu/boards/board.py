@@ -49,6 +49,7 @@ class Board:
         input: StrPath | None = None,
         backup_model: StrPath | None = None,
         fallback_model: StrPath | None = None,
+        key: StrPath | None = None,
         allow: str | Iterable[str] = (),
         strict: bool = False,
     ) -> None:
@@ -63,7 +64,7 @@ class Board:
         )
         try:
             self.policy = Policy(frozenset(self.rule(rule).id for rule in _several(allow)), strict)
-            payload = Payload(*map(_optional_path, (model, input, backup_model, fallback_model)))
+            payload = Payload(*map(_optional_path, (model, input, backup_model, fallback_model, key)))
             stored = spec.preload(self.machine, payload)
             self._files = {"/dev/mem": DevMemFile(self.machine), **self.machine.files(), **stored}
             for fault in _several(faults):

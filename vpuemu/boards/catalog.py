@@ -16,6 +16,7 @@ DEFAULT_BOARD = "vpu"
 
 BOARDS = {
     "vpu": "vpuemu.boards.vpu",
+    "vpu-secure": "vpuemu.boards.vpu_secure",
 }
 
 

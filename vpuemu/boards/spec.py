@@ -22,6 +22,7 @@ class Payload(NamedTuple):
     input: Path | None = None
     backup_model: Path | None = None
     fallback_model: Path | None = None
+    key: Path | None = None
 
 
 def _preload_nothing(machine: Machine, payload: Payload) -> Mapping[str, VirtualFile]:

@@ -17,6 +17,7 @@ from vpuemu.userfiles import read_input
 from vpumodel.builtin import fallback_bytes, frame_bytes, model_bytes
 from vpumodel.errors import ModelError
 from vpumodel.header import Header, read_header
+from vpumodel.protected import is_encrypted
 
 SYSTEM_RAM = Region("system RAM", 0, 1984 << 20, system=True)
 RESERVED_RAM = Region("reserved RAM", 0x8000_0000, 256 << 20)
@@ -29,6 +30,8 @@ _MODEL_ROOM, _FALLBACK_ROOM = FALLBACK_ADDRESS - MODEL_ADDRESS, 16 << 20
 def preload(machine: Machine, payload: Payload) -> Mapping[str, VirtualFile]:
     """The model is loaded unchecked, so that a driver can be tried on a damaged one."""
     model = read_input(payload.model, limit=_MODEL_ROOM) if payload.model else model_bytes()
+    if payload.key or is_encrypted(model):
+        raise InputError("this board cannot decrypt a model: use --board vpu-secure")
     machine.memory.load(MODEL_ADDRESS, model)
     try:
         header = _usable_header(model)

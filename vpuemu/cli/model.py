@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from vpuemu.cli import model_convert
+from vpuemu.cli import model_convert, model_encrypt
+from vpuemu.cli.options import read_model
 from vpuemu.errors import InputError
-from vpuemu.userfiles import read_input
 
 if TYPE_CHECKING:
     from vpumodel.graph import Model
@@ -20,24 +20,24 @@ if TYPE_CHECKING:
 
 @click.group("model", no_args_is_help=False)
 def command() -> None:
-    """Convert, inspect and compile detectors.
+    """Convert, inspect, compile and encrypt detectors.
 
     In place of a .cmod file, 'builtin' and 'fallback' name the two built-in models.
     """
 
 
-command.add_command(model_convert.command)
+for each in (model_convert.command, model_encrypt.keygen, model_encrypt.encrypt):
+    command.add_command(each)
 
 
 def _load(path: str) -> tuple[bytes, Model]:
-    from vpumodel import builtin, cmod, integrity
+    from vpumodel import cmod, integrity
     from vpumodel.errors import ModelError
     from vpumodel.header import read_header
 
-    shipped = {"builtin": builtin.model_bytes, "fallback": builtin.fallback_bytes}
-    data = (
-        shipped[path]() if path in shipped and not Path(path).exists() else read_input(path, limit=cmod.MAX_FILE_SIZE)
-    )
+    data = read_model(path, cmod.MAX_FILE_SIZE)
+    if data.startswith(b"RKNN"):
+        raise InputError(f"{path} is a .rknn file, whose contents only a board can open: give the .cmod")
     try:
         integrity.verify(data)
         if extra := len(data) - read_header(data).length:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,11 +14,12 @@ from vpuemu.boards.catalog import DEFAULT_BOARD
 from vpuemu.errors import InputError
 from vpuemu.report.formats import FORMATS
 from vpuemu.units import parse_int, parse_time
+from vpuemu.userfiles import read_input
 
 if TYPE_CHECKING:
     from vpuemu.boards.board import Board
 
-INPUT_OPTIONS = ("model", "input", "backup_model", "fallback_model")
+INPUT_OPTIONS = ("model", "input", "backup_model", "fallback_model", "key")
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -97,6 +99,7 @@ fault_option = click.option(
 
 model_options = all_of(
     click.option("--model", metavar="FILE", help="Preload this .cmod instead of the built-in model."),
+    click.option("--key", metavar="FILE", help="The key envelope of an encrypted model."),
     click.option("--backup-model", metavar="FILE", help="Offer this .cmod as /lib/model.cmod.bak."),
     click.option("--fallback-model", metavar="FILE", help="Preload this .cmod as the fallback for safe mode."),
 )
@@ -144,3 +147,11 @@ def take_board(options: dict[str, Any]) -> Board:
     from vpuemu.boards.board import Board
 
     return Board(**take_board_arguments(options))
+
+
+def read_model(path: str, limit: int) -> bytes:
+    """``builtin`` and ``fallback`` name the two built-in models, unless they are files."""
+    from vpumodel import builtin
+
+    shipped = {"builtin": builtin.model_bytes, "fallback": builtin.fallback_bytes}
+    return shipped[path]() if path in shipped and not os.path.exists(path) else read_input(path, limit=limit)

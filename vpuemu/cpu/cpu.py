@@ -151,7 +151,7 @@ class Cpu(CpuRegisters):
             if bits & lib.PAGE_PRIVATE:
                 parts.append(memory.read_private(place, length))
             elif quietly:
-                parts.append(memory.peek(place, length, cached=cached))
+                parts.append(memory.inspect(place, length, cached=cached))
             else:
                 parts.append(memory.read(place, length, cached=cached, site=self.site()))
         return b"".join(parts)

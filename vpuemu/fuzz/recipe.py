@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from vpuemu.fuzz.target import Target
 
 # Of the options of ``Board`` and of ``Board.run``, those that name a file or a folder.
-_PATHS = frozenset({"name", "model", "input", "backup_model", "fallback_model", "sysroot", "share"})
+_PATHS = frozenset({"name", "model", "input", "backup_model", "fallback_model", "key", "sysroot", "share"})
 _FLAGS = {"name": "board", "settings": "set", "faults": "fault"}
 
 Options = dict[str, Any]

@@ -7,11 +7,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from vpuemu.errors import InputError
 from vpuemu.fuzz.recipe import Options, Recipe, is_path
 from vpuemu.fuzz.target import Case, Symptom
 from vpuemu.report.text import one_line
-from vpuemu.userfiles import OutputFile, read_text
+from vpuemu.userfiles import OutputFile, make_folder, read_text
 
 _LONGEST_FILE = 1 << 20
 _FORMAT_LINE = "format 1"
@@ -35,10 +34,7 @@ class Store:
     def __init__(self, folder: Path, recipe: Recipe) -> None:
         self.folder, self._recipe = folder, recipe
         self._kept: dict[Case, Path] = {}
-        try:
-            (folder / "corpus").mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot make the folder {folder}: {(error.strerror or '').lower()}") from None
+        make_folder(folder / "corpus")
 
     def earlier_cases(self) -> list[tuple[Path, Case]]:
         """Earlier failures come first, so that those which remain are reported at once."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
-from vpuemu.machine.dma import DmaPort
+from vpuemu.machine.dma import DmaPort, Transfer
 from vpuemu.machine.faults import Fault, take_job_fault
 from vpuemu.machine.files import VirtualFile
 from vpuemu.machine.findings import Cause, Mark
@@ -125,6 +125,18 @@ class Device:
     def replace_read(self, register: LiveRegister, value: int) -> int:
         return value
 
+    def guarded(self) -> Buffer | None:
+        """The RAM behind this device's firewall. It is asked like ``interrupt_line``."""
+        return None
+
+    def refuse_transfer(self, transfer: Transfer) -> Mark:
+        """Asked of each access that touches the guarded RAM. Return a finding's mark to refuse it, or 0."""
+        return 0
+
+    def supply(self, transfer: Transfer) -> bytes | None:
+        """Serve another device's read of addresses that are not RAM, or return None. No report shows the bytes."""
+        return None
+
     def on_fault(self, name: str, value: Any) -> None:
         """Apply a fault that is not ``per_job``."""
 
@@ -156,6 +168,10 @@ class Device:
 
     def _behave(self, number: int, value: int) -> None:
         self._machine.wiring.behaviours[self._number].drive(number, value)
+
+    def port(self, name: str) -> DmaPort:
+        """Like ``dma``, but a firewall sees it as the bus master ``DEVICE.name``."""
+        return DmaPort(self._machine, self.name, f"{self.name}.{name}")
 
     # Time.
 

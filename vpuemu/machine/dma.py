@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from vpuemu.machine import rules
 from vpuemu.machine.findings import Cause, Mark
@@ -15,17 +15,37 @@ if TYPE_CHECKING:
 MAX_TRANSFER = 1 << 30
 
 
+class Transfer(NamedTuple):
+    """``master`` is ``cpu``, a device's name, or that with the name of one of its ports."""
+
+    master: str
+    buffer: Buffer
+    write: bool
+
+
 class DmaPort:
     """Reads and writes RAM behind the CPU's cache. A transfer outside the guest's memory is refused and reported."""
 
-    def __init__(self, machine: Machine, device: str) -> None:
+    def __init__(self, machine: Machine, device: str, master: str = "") -> None:
+        self._master = master or device
         self._machine = machine
         self._device = device
 
     def reaches(self, address: int, size: int) -> bool:
         """Whether the whole range is memory that the guest may give to a device."""
         region = self._machine.memory.region_at(address, size)
-        return region is not None and size <= MAX_TRANSFER and not (region.system and self._machine.under_linux)
+        if region is None:
+            return self._supplied(Buffer("buffer", address, size)) is not None
+        return size <= MAX_TRANSFER and not (region.system and self._machine.under_linux)
+
+    def is_secret(self, address: int, size: int) -> bool:
+        """Whether findings must say nothing of what it holds."""
+        memory = self._machine.memory
+        return memory.is_guarded(address, size) or memory.region_at(address, size) is None
+
+    def _supplied(self, buffer: Buffer) -> bytes | None:
+        offers = (device.supply(Transfer(self._master, buffer, False)) for device in self._machine.devices.values())
+        return next((offer for offer in offers if offer is not None), None)
 
     def why_unreachable(self, buffer: Buffer) -> str:
         machine = self._machine
@@ -62,6 +82,10 @@ class DmaPort:
         if not self.reaches(buffer.address, buffer.size):
             self.refuse(self.why_unreachable(buffer))
             return False
+        if mark := self._machine.wiring.refusal(Transfer(self._master, buffer, verb == "wrote")):
+            self._machine.jobs.spoil(self._device, mark)
+            self._machine.trace.log(self._device, "dma", f"was refused {buffer}")
+            return False
         self._machine.dma_bytes += buffer.size
         self._machine.jobs.check_clean(self._device, buffer)
         self._machine.trace.log(self._device, "dma", f"{verb} {buffer}")
@@ -70,12 +94,12 @@ class DmaPort:
     def read(self, address: int, size: int, name: str = "buffer") -> bytes:
         """A refused read gives zeros."""
         if size > 0 and self._admits(Buffer(name, address, size), "read"):
-            return self._machine.memory.peek(address, size)
+            return self.peek(address, size) or self._supplied(Buffer(name, address, size)) or bytes(size)
         return bytes(min(max(size, 0), MAX_TRANSFER))
 
     def write(self, address: int, data: Bytes, name: str = "buffer") -> None:
         buffer = Buffer(name, address, memoryview(data).nbytes)
-        if buffer.size and self._admits(buffer, "wrote"):
+        if buffer.size and self._admits(buffer, "wrote") and self._machine.memory.region_at(address, buffer.size):
             self._machine.memory.dma_write(address, data)
             self._machine.jobs.wrote(self._device, buffer)
 

@@ -127,6 +127,10 @@ class Machine:
         """Whether any device's interrupt line is high."""
         return bool(self.core.c.irq)
 
+    def without_secrets(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        secret = {name.casefold() for name, each in self.declared_settings.items() if each.secret}
+        return {name: value for name, value in settings.items() if name.strip().casefold() not in secret}
+
     def index_of(self, path: str) -> int:
         """Return the bus's number for a register."""
         register = self.regmap.find(path)[0]

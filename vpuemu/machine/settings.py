@@ -16,6 +16,7 @@ class Setting(NamedTuple):
     default: str
     description: str
     parse: Callable[[str], Any] = str
+    secret: bool = False
 
 
 def one_of(*choices: str) -> Callable[[str], str]:

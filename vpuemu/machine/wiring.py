@@ -11,6 +11,10 @@ from vpuemu.machine.behaviour_driver import BehaviourDriver
 from vpuemu.machine.behaviours import Behaviour
 from vpuemu.machine.declarations import handlers_of
 from vpuemu.machine.device import Device, Write
+from vpuemu.machine.dma import Transfer
+from vpuemu.machine.findings import Mark
+from vpuemu.machine.jobs import Buffer
+from vpuemu.machine.memory import Watch
 from vpuemu.machine.model_errors import at_definition, blame_model
 from vpuemu.machine.registers import LiveRegister, Registers, Seat
 from vpuemu.native.core import lib
@@ -34,6 +38,7 @@ class Wiring:
         self.lines: list[bool] = []
         self.behaviours: dict[int, BehaviourDriver] = {}
         self._handlers: dict[str, dict[int, list[_Handler]]] = {"read": {}, "write": {}}
+        self._guards: dict[int, Buffer | None] = {}
         self._live: dict[int, LiveRegister] = {}
         # The registers that models have read, and those that an interrupt line or a screen was computed from.
         self._reads: set[int] = set()
@@ -54,6 +59,8 @@ class Wiring:
             raise
         self.devices.append(device)
         self.lines.append(False)
+        if model.guarded is not Device.guarded:
+            self._guards[number] = None
         for method, kind, path in handlers:
             try:
                 self._connect(number, kind, path, getattr(device, method))
@@ -91,6 +98,8 @@ class Wiring:
         self._c.screens[number] = (lib.SCREENS_READS if device.screens_reads() else 0) | (
             lib.SCREENS_WRITES if device.screens_writes() else 0
         )
+        if number in self._guards and (guarded := device.guarded()) != self._guards[number]:
+            self._guard(number, guarded)
         if not self._reads <= self._watched:
             # A write to any of these must now come back to Python, even with no handler.
             self._watched |= self._reads
@@ -102,6 +111,32 @@ class Wiring:
             self._c.attention_at = 0
             if not quietly:
                 device.log("irq", "interrupt raised" if line else "interrupt lowered")
+
+    def _guard(self, number: int, guarded: Buffer | None) -> None:
+        memory, owner = self._machine.memory, f"firewall {number}"
+        self._guards[number] = guarded
+        if guarded:  # No line of it may stay in the cache, to be written back later.
+            memory.clean(guarded.address, guarded.size)
+            memory.invalidate(guarded.address, guarded.size)
+        memory.watchers[owner] = self._on_guarded_access
+        memory.watch(owner, [Watch(owner, guarded.address, guarded.size, writes=True)] if guarded else [])
+
+    def _on_guarded_access(self, watch: Watch, address: int) -> bool:
+        machine, access = self._machine, self._bus.access
+        machine.timer_site = access.site
+        try:
+            return bool(
+                self.refusal(Transfer("cpu", Buffer("memory", access.address, access.size), bool(access.write)))
+            )
+        finally:
+            machine.timer_site = 0
+
+    def refusal(self, transfer: Transfer) -> Mark:
+        for number, guarded in self._guards.items():
+            touches = guarded and guarded.overlaps(transfer.buffer.address, transfer.buffer.size)
+            if touches and (mark := self.devices[number].refuse_transfer(transfer)):
+                return mark
+        return 0
 
     def _on_screen(self, a: int, b: int) -> bool:
         access = self._bus.access

@@ -89,6 +89,7 @@ void arena_replace(Machine *m, uint64_t offset, const uint8_t *data, uint64_t si
 /* memory.c */
 const Region *memory_region(const Machine *m, uint64_t address);
 int memory_needs_checks(const Machine *m, uint64_t page_address, uint64_t offset, int cached);
+int memory_is_guarded(const Machine *m, uint64_t page_address);
 void memory_note_unfenced(Machine *m, uint64_t address, uint32_t size, uint32_t site);
 
 /* bus.c */

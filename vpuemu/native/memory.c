@@ -119,6 +119,15 @@ int memory_needs_checks(const Machine *m, uint64_t page_address, uint64_t offset
     return cached && *held_in_page(m, offset);
 }
 
+/* A fetch cannot be watched, so no code runs from a page of which a firewall covers any part. */
+int memory_is_guarded(const Machine *m, uint64_t page_address)
+{
+    for (const Watch *watch = m->in->watches; watch < m->in->watches + m->in->watch_count; watch++)
+        if (!(watch->flags & WATCH_ONCE_A_SITE) && page_address < watch->end && page_address + PAGE_BYTES > watch->start)
+            return 1;
+    return 0;
+}
+
 /* ---- The CPU's side ---- */
 
 void memory_peek(Machine *m, uint64_t address, uint8_t *out, uint64_t size, int cached)

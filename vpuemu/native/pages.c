@@ -121,6 +121,8 @@ static int map_page(Cpu *cpu, uint64_t address, uint32_t access, uc_tlb_entry *r
         map_checked(cpu, address, entry, 0, result);
         return 1;
     }
+    if (access == PAGE_EXECUTE && !(entry & PAGE_PRIVATE) && memory_is_guarded(m, physical))
+        return 0;
     int on_bus = !(entry & PAGE_PRIVATE), cached = !!(entry & PAGE_CACHED);
     int checks_reads = (on_bus && memory_needs_checks(m, physical, offset, cached)) || has_watchpoint(cpu, address);
     int checks_writes = checks_reads || (on_bus && (cached || cpu->orders_stores));

@@ -67,8 +67,15 @@ class TraceReport(Report):
 
     def _header(self, result: RunResult) -> Iterator[tuple[str, object]]:
         machine = self.board.machine
-        yield "board", {"name": self.board.spec.name, "seed": self.board.seed, "settings": dict(machine.settings)}
-        yield "options", {"set": machine.settings_given, "faults": list(machine.faults_given)}
+        yield (
+            "board",
+            {
+                "name": self.board.spec.name,
+                "seed": self.board.seed,
+                "settings": machine.without_secrets(machine.settings),
+            },
+        )
+        yield "options", {"set": machine.without_secrets(machine.settings_given), "faults": list(machine.faults_given)}
         yield "ending", {key: getattr(result, key) for key in ("outcome", "exit_code", "virtual_ns", "jobs")}
         for finding in result.findings:
             yield "finding", {key: getattr(finding, key) for key in ("time_ns", "rule", "severity", "register")}

@@ -16,7 +16,7 @@ def buffer_at(vpu: Device, register: LiveRegister, name: str, size: int) -> Buff
     buffer = Buffer(name, register.value, size)
     vpu.spoil_job(register.mark)
     is_set = register.written or register.value
-    if is_set and vpu.dma.reaches(buffer.address, size):
+    if is_set and (vpu.port("model") if name == "model" else vpu.dma).reaches(buffer.address, size):
         return buffer
     why = f"{register.path}: {vpu.dma.why_unreachable(buffer)}" if is_set else f"{register.path} was never set"
     vpu.dma.refuse(f"{why}, so the device locks up", register=register.path, cause=register.last_write)

@@ -31,7 +31,7 @@ def plan(vpu: Device) -> Plan:
     buffer_at(vpu, dma.SRC_ADDR, "input", 1)
     start = buffer_at(vpu, dma.DST_ADDR, "model", HEADER_SIZE)
     try:
-        header = read_header(vpu.dma.read(start.address, start.size, "model's header"))
+        header = read_header(vpu.port("model").read(start.address, start.size, "model's header"))
     except ModelError as error:
         _report(
             vpu, rules.BAD_MODEL, f"the job ends with ERROR, because what is at {start.address:#x} is {error}", start
@@ -39,7 +39,7 @@ def plan(vpu: Device) -> Plan:
         return Plan(error=ErrorCode.BAD_MODEL)
     source = buffer_at(vpu, dma.SRC_ADDR, "input", header.frame_size)
     model = buffer_at(vpu, dma.DST_ADDR, "model", header.length)
-    content = vpu.dma.read(model.address, model.size, "model")
+    content = vpu.port("model").read(model.address, model.size, "model")
     damage = networks.crc_error(content)
     by_hardware = HARDWARE if damage and zlib.crc32(content) in vpu.state.damaged_models else 0
     if vpu.state.scripted_boxes is None and (why_not := networks.network(content).why_not):
@@ -54,6 +54,10 @@ def plan(vpu: Device) -> Plan:
 def _report(vpu: Device, rule: Rule, message: str, model: Buffer, because: Mark = 0) -> None:
     assert vpu.job is not None
     register = vpu.regs.DMA.DST_ADDR
+    if vpu.dma.is_secret(model.address, model.size):
+        message = (
+            f"what is at {model.address:#x} is protected, and is no sound model: decrypt all of one to there first"
+        )
     because = vpu.mark_at(model.address, model.size) or vpu.job.mark or because
     cause = register.last_write if rule is rules.BAD_MODEL else None
     mark = vpu.report(rule, message, register=register.path, because=because, cause=cause)
@@ -72,7 +76,7 @@ def run(vpu: Device, plan: Plan) -> bytes | ErrorCode:
         boxes = sorted(((x1 + shift, y1, x2 + shift, *rest) for x1, y1, x2, *rest in boxes), key=lambda box: -box[4])
     else:
         # The model may have changed since GO.
-        executor = networks.network(vpu.dma.read(plan.model.address, plan.model.size, "model")).executor
+        executor = networks.network(vpu.port("model").read(plan.model.address, plan.model.size, "model")).executor
         if executor is None or executor.model.width * executor.model.height * 3 // 2 != len(frame):
             return ErrorCode.BAD_MODEL
         boxes = networks.detect(executor, frame, shift % executor.model.width)

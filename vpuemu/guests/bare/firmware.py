@@ -41,6 +41,8 @@ class Firmware:
             if memory.region_at(address, len(data)) is None:
                 ram = " and ".join(f"{r.base:#x}..{r.base + r.size - 1:#x}" for r in memory.regions) or "absent"
                 raise InputError(f"{self.name} loads at {address:#x}..{address + len(data) - 1:#x}, but RAM is {ram}")
+            if memory.is_guarded(address, len(data)):
+                raise InputError(f"{self.name} loads at {address:#x}, behind a firewall")
         if not any(0 <= self.entry - address < len(data) for address, data in self.pieces):
             raise InputError(f"{self.name} has its entry point at {self.entry:#x}, where it loads nothing")
         for address, data in self.pieces:

@@ -59,7 +59,7 @@ class Mmu:
     def is_blank(self, physical: int) -> bool:
         """Whether it is in a page of RAM that holds only zeros."""
         page = physical & -PAGE_SIZE
-        return self._memory.region_at(page) is not None and self._memory.peek(page, PAGE_SIZE) == bytes(PAGE_SIZE)
+        return self._memory.region_at(page) is not None and self._memory.inspect(page, PAGE_SIZE) == bytes(PAGE_SIZE)
 
     def reload(self) -> None:
         """Take the configuration from the CPU's system registers."""
@@ -92,4 +92,4 @@ class Mmu:
     def _read_descriptor(self, address: int, size: int) -> int | None:
         if self._memory.region_at(address, size) is None:
             return None
-        return int.from_bytes(self._memory.peek(address, size, cached=True), "little")
+        return int.from_bytes(self._memory.inspect(address, size, cached=True), "little")

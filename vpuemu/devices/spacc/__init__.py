@@ -1,0 +1,1 @@
+"""The decryption block of the ``vpu-secure`` board."""
