@@ -138,10 +138,12 @@ def test_the_c_boot_step(made):
     int main(void) {
         struct vpudrv vpu; const struct vpudrv_description *about;
         vpudrv_init(&vpu), vpudrv_power_up();
-        if (vpudrv_boot_add((void *)0x81000000, SIZE - 1, 0, 0) != -6 || vpudrv_boot_add((void *)0x81000000, SIZE, 0, 0)) return 1;
+        if (vpudrv_boot_add((void *)0x81000000, SIZE - 1, 0, 0) != -6) return 1;
+        if (vpudrv_boot_add((void *)0x81000000, SIZE, 0, 0)) return 1;
         vpudrv_boot_lock();
         if (vpudrv_boot_add((void *)0x81000000, SIZE, 0, 0) != -5) return 2;
-        if (vpudrv_select_model(&vpu, vpudrv_booted_model(0), &about) || vpudrv_decrypt(&vpu, vpudrv_booted_model(0), 0)) return 3;
+        if (vpudrv_select_model(&vpu, vpudrv_booted_model(0), &about)) return 3;
+        if (vpudrv_decrypt(&vpu, vpudrv_booted_model(0), 0)) return 3;
         return vpudrv_infer(&vpu, 10000) || !vpu.box_count || about->labels[0] != 'r';
     }"""
     model = made.fused.read_bytes()

@@ -27,7 +27,7 @@ def fuzz_hints(guarded: Buffer | None, peek: Callable[[int, int], bytes]) -> Fuz
         length = chance.choice((whole, whole, 1, 16, 17, 32, 64, 4096))
 
         def place(*usual: int) -> int:
-            edge = chance.choice((low, end - length, end, low - length)) + chance.choice((-1, 0, 0, 1))
+            edge = chance.choice((low, end - length, low - 1, end - length + 1, end - 1, end, low - length + 1))
             return max(chance.choice((*usual, edge, edge)), 0) & 0xFFFF_FFFF
 
         lines = [
