@@ -17,6 +17,7 @@ DEFAULT_BOARD = "vpu"
 BOARDS = {
     "vpu": "vpuemu.boards.vpu",
     "vpu-secure": "vpuemu.boards.vpu_secure",
+    "rk3588-npu": "vpuemu.boards.rk3588_npu",
 }
 
 

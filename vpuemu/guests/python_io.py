@@ -9,7 +9,8 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from vpuemu.machine.files import Handle, VirtualFile
+from vpuemu.errors import RunEnded
+from vpuemu.machine.files import Handle, VirtualFile, WouldBlock
 from vpuemu.machine.machine import Machine
 
 if TYPE_CHECKING:
@@ -43,7 +44,14 @@ class BoardFileIO(io.RawIOBase):
         try:
             machine.clock.advance(machine.settings["syscall_time"])
             machine.memory.barrier()
-            return operation(self.handle, *arguments)
+            while True:
+                try:
+                    return operation(self.handle, *arguments)
+                except WouldBlock as blocked:
+                    times = [time for time in (blocked.until_ns, machine.clock.next_event) if time is not None]
+                    if not times:
+                        raise RunEnded("hang", f"the script waits for {blocked.waiting_for} for ever") from None
+                    machine.clock.sleep_until(min(times))
         finally:
             machine.guest_site = earlier
 

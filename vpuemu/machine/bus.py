@@ -48,6 +48,7 @@ class Bus:
         # The finding about the last read, if it was refused.
         self.refused_read: tuple[int, Mark] = (0, 0)
         self._refusal: Mark = 0
+        self.on_undecoded: list[Callable[[str, int, bool], None]] = []
         self._on_long_poll: Callable[[], None] | None = None
         self.listen(lib.NOTICE_BAD_ACCESS, self._on_bad_access)
         core.listeners[lib.NOTICE_LONG_POLL] = lambda a, b: self._on_long_poll and self._on_long_poll()
@@ -208,6 +209,8 @@ class Bus:
         access = self.access
         block = self.block_at(access.address)
         assert block is not None
+        for listener in self.on_undecoded:
+            listener(block.name, access.address, bool(access.write))
         offset = access.address - block.address
         message = f"{'ignored' if access.write else 'gave 0'}: {block.name} has no register at offset {offset:#x}"
         if hint := self._guess_meant(block, offset):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from vpuemu.errors import RunEnded
@@ -43,9 +44,10 @@ class Clock:
         self._deadline: int | None = None
         # A tight loop of clock reads: when it began, its last read, and the count of register writes then.
         self._loop: tuple[int, int, int] | None = None
+        self._is_held = False
         self.reads = 0
         self.reads_to_double = 100
-        core.listeners[lib.NOTICE_DUE] = lambda a, b: self.advance_to(self._counters.now)
+        core.listeners[lib.NOTICE_DUE] = lambda a, b: None if self._is_held else self.advance_to(self._counters.now)
 
     @property
     def now(self) -> int:
@@ -79,19 +81,23 @@ class Clock:
         heapq.heappush(self.timers, Timer(deadline, self._serial, device, method, args, lasting, site))
         self._rearm()
 
-    def cancel(self, device: str, method: str | None = None) -> None:
-        """Drop a device's calls of one method, or all that do not last."""
-        self.timers = sorted(
-            timer
-            for timer in self.timers
-            if timer.device != device or (timer.lasting if method is None else timer.method != method)
-        )
-        self._rearm()
+    def cancel(self, device: str) -> None:
+        """Drop all of a device's calls that do not last."""
+        self.drop([timer for timer in self.timers if timer.device == device and not timer.lasting])
 
     def drop(self, timers: list[Timer]) -> None:
         if timers:
             self.timers = sorted(timer for timer in self.timers if timer not in timers)
             self._rearm()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Within it, accesses run no event that is due."""
+        was_held, self._is_held = self._is_held, True
+        try:
+            yield
+        finally:
+            self._is_held = was_held
 
     def advance(self, nanoseconds: int) -> None:
         self.advance_to(self._counters.now + nanoseconds)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
@@ -14,13 +15,15 @@ from vpuemu.machine.findings import Cause, Mark
 from vpuemu.machine.fuzzing import FuzzHints
 from vpuemu.machine.jobs import Buffer, Job
 from vpuemu.machine.registers import LiveRegister, Registers
-from vpuemu.machine.rules import Rule
+from vpuemu.machine.rules import Rule, Severity
 from vpuemu.machine.settings import Setting
 from vpuemu.native.core import lib
 from vpuemu.regmap.model import RegisterMap
 
 if TYPE_CHECKING:
+    from vpuemu.machine.bus import Bus
     from vpuemu.machine.machine import Machine
+    from vpuemu.machine.memory import Memory
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 Value = TypeVar("Value")
@@ -151,6 +154,12 @@ class Device:
     def on_processes_changed(self, process: int, alive: int) -> None:
         """Called when a Linux process forks or ends, with the number that are then alive."""
 
+    def on_interrupt(self, device: str) -> None:
+        """Called just after another device's line has risen."""
+
+    def on_undecoded(self, block: str, address: int, write: bool) -> None:
+        """Called for an access to any block's offset that has no register, before ``no-such-register``."""
+
     def on_run_start(self) -> None:
         """Called at the start of each run."""
 
@@ -188,9 +197,12 @@ class Device:
         machine = self._machine
         machine.clock.schedule(delay_ns, self.name, method.__name__, args, lasting=lasting, site=machine.current_site())
 
-    def cancel(self, method: Callable[..., object]) -> None:
-        """Drop every pending call of a method."""
-        self._machine.clock.cancel(self.name, method.__name__)
+    def cancel(self, method: Callable[..., object], *args: Any) -> None:
+        """Drop every pending call of a method or, given arguments, those with the same."""
+        clock, own = self._machine.clock, (self.name, method.__name__)
+        clock.drop(
+            [timer for timer in clock.timers if (timer.device, timer.method) == own and args in ((), timer.args)]
+        )
 
     def reset(self) -> None:
         """Return the registers and state to their defaults, and drop pending calls and the job."""
@@ -220,6 +232,32 @@ class Device:
         """If the guest is polling for something that an earlier mistake prevents, that finding."""
         return self._machine.polls.blame()
 
+    @property
+    def site(self) -> int:
+        """Where the guest is, or was when it caused the call in progress."""
+        return self._machine.current_site()
+
+    # For a model of a kernel's driver, which works on other devices.
+
+    def peer(self, name: str) -> Any:
+        return self._machine.devices[name]
+
+    def call_peer(self, name: str, method: str) -> None:
+        self._machine.call(peer := self.peer(name), getattr(peer, method))
+
+    def as_kernel(self, site: int) -> AbstractContextManager[Bus]:
+        """Lend the bus, whose accesses then take no time. Pass ``site`` to each."""
+        return self._machine.as_kernel(site)
+
+    @property
+    def memory(self) -> Memory:
+        """RAM and the CPU's cache."""
+        return self._machine.memory
+
+    def advise(self, rule: Rule, fix: str) -> None:
+        """From now on, give the rule's findings this fix."""
+        self._machine.findings.fixes[rule.id] = fix
+
     # Findings and the trace.
 
     def report(
@@ -231,6 +269,7 @@ class Device:
         because: Mark = 0,
         cause: Cause | None = None,
         fix: str | None = None,
+        severity: Severity | None = None,
     ) -> Mark:
         """Make a finding at the access in progress, or outside one at the access that started the job or timer.
 
@@ -238,9 +277,9 @@ class Device:
         """
         machine = self._machine
         machine.rules.setdefault(rule.id, rule)
-        site = None if machine.bus.in_access else self.job.site if self.job else machine.timer_site
+        site = None if machine.bus.in_access else self.job.site if self.job else machine.current_site()
         return machine.findings.report(
-            rule, message, site=site, register=register, because=because, cause=cause, fix=fix
+            rule, message, site=site, register=register, because=because, cause=cause, fix=fix, severity=severity
         )
 
     def withdraw_report(self, mark: Mark) -> None:

@@ -82,6 +82,7 @@ class Findings:
         self.reports: list[Report] = []
         self.counts: list[int] = []
         self.latest: Mark = 0
+        self.fixes: dict[str, str] = {}
         # Told of each report that is neither a repeat nor a consequence.
         self.on_new: Callable[[Report], None] | None = None
         self._numbers: dict[tuple[str, int, Mark], int] = {}
@@ -112,7 +113,17 @@ class Findings:
         elif because and not self.counts[because - 1]:
             because = 0
         severity = severity or rule.severity
-        return self._add(Report(rule, severity, message or rule.summary, fix or rule.fix, context, cause, because))
+        return self._add(
+            Report(
+                rule,
+                severity,
+                message or rule.summary,
+                fix or self.fixes.get(rule.id, rule.fix),
+                context,
+                cause,
+                because,
+            )
+        )
 
     def note(self, because: Mark, message: str, site: int, time_ns: int) -> None:
         """Add a consequence that is no rule of its own."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import hashlib
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from vpuemu.errors import InputError
@@ -118,6 +119,7 @@ class Machine:
         self.devices: dict[str, Device] = {}
         for placement, name in zip(placements, layout.names, strict=True):
             self.devices[name] = self.wiring.add(placement.device, name, placement.behaviours)
+        self.wiring.introduce()
         self._numbers = {name: number for number, name in enumerate(self.devices)}
         for device in self.devices.values():
             self.call(device, device.power_on)
@@ -152,6 +154,18 @@ class Machine:
         except Exception as error:
             blame_model(error, method=method)
             raise
+
+    @contextmanager
+    def as_kernel(self, site: int) -> Iterator[Bus]:
+        """This may come in the middle of a guest's own access, or of a timer, so it must disturb neither."""
+        c = self.core.c
+        earlier = ffi.new("Access *", c.access), c.access_ns, self.timer_site
+        c.access_ns, self.timer_site = 0, site
+        try:
+            with self.clock.held():
+                yield self.bus
+        finally:
+            c.access, c.access_ns, self.timer_site = earlier[0][0], *earlier[1:]
 
     def touched(self, device: Device) -> None:
         """Take note that a device may have changed outside the bus."""

@@ -39,6 +39,7 @@ class Wiring:
         self.behaviours: dict[int, BehaviourDriver] = {}
         self._handlers: dict[str, dict[int, list[_Handler]]] = {"read": {}, "write": {}}
         self._guards: dict[int, Buffer | None] = {}
+        self._listeners: list[Device] = []
         self._live: dict[int, LiveRegister] = {}
         # The registers that models have read, and those that an interrupt line or a screen was computed from.
         self._reads: set[int] = set()
@@ -72,6 +73,11 @@ class Wiring:
                 if behaviour.kind == "on-write":
                     self._connect(number, "write", str(behaviour.sources[0]), partial(driver.on_write, position))
         return device
+
+    def introduce(self) -> None:
+        """Once every device is there, find those that listen to the others."""
+        self._listeners = [each for each in self.devices if type(each).on_interrupt is not Device.on_interrupt]
+        self._bus.on_undecoded = [each.on_undecoded for each in self.devices]
 
     def _connect(self, number: int, kind: str, path: str, method: Callable[..., Any]) -> None:
         layout = self._machine.layout
@@ -111,6 +117,8 @@ class Wiring:
             self._c.attention_at = 0
             if not quietly:
                 device.log("irq", "interrupt raised" if line else "interrupt lowered")
+                for listener in self._listeners if line else ():
+                    listener.after(0, listener.on_interrupt, device.name)
 
     def _guard(self, number: int, guarded: Buffer | None) -> None:
         memory, owner = self._machine.memory, f"firewall {number}"

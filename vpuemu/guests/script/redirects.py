@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import ctypes
 import errno
 import fcntl
@@ -28,6 +29,7 @@ from vpuemu.guests.script.session import Session
 from vpuemu.units import SECOND
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
+_IOCTL_ROOM = 1024  # As much as Python's own ioctl gives the kernel.
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 REDIRECTS: list[tuple[Any, str, Any]] = []
@@ -86,32 +88,39 @@ def _on_descriptor(owner: Any, name: str, operation: Callable[..., Any]) -> None
     _redirect(owner, name)(handler)
 
 
-class _Argument:
-    """An ioctl's argument, as memory at address 0."""
+class _OwnMemory:
+    """This process's memory, where an ioctl's argument and all that it points to are. A bad pointer is only an error."""
 
-    pointer_size = 8
+    pointer_size = ctypes.sizeof(ctypes.c_void_p)
 
-    def __init__(self, data: Any) -> None:
-        self.data = bytearray() if isinstance(data, int) else bytearray(data)
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def _move(self, transfer: Callable[..., int], address: int, data: bytes | bytearray) -> None:
+        with contextlib.suppress(OSError, OverflowError):
+            if not data or transfer(self._descriptor, [data], address) == len(data):
+                return
+        raise OSError(errno.EFAULT, os.strerror(errno.EFAULT))
 
     def read(self, address: int, size: int) -> bytes:
-        if address + size > len(self.data):
-            raise OSError(errno.EFAULT, os.strerror(errno.EFAULT))
-        return bytes(self.data[address : address + size])
+        self._move(os.preadv, address, data := bytearray(size))
+        return bytes(data)
 
     def write(self, address: int, data: bytes) -> None:
-        self.read(address, len(data))
-        self.data[address : address + len(data)] = data
+        self._move(os.pwritev, address, data)
 
 
 def _ioctl(file: BoardFileIO, request: int, argument: Any = 0, mutate: bool = True) -> int | bytes:
-    memory = _Argument(argument)
-    result = file.call(file.file.ioctl, request & 0xFFFF_FFFF, 0, memory)
+    given = b"" if isinstance(argument, int) else bytes(argument)
+    copy = ctypes.create_string_buffer(given, max(len(given), _IOCTL_ROOM))
+    address = argument if isinstance(argument, int) else ctypes.addressof(copy)
+    with io.FileIO("/proc/self/mem", "r+") as own:
+        result = file.call(file.file.ioctl, request & 0xFFFF_FFFF, address, _OwnMemory(own.fileno()))
     if isinstance(argument, int):
         return result
     if not mutate or (view := views.real_memoryview(argument)).readonly:
-        return bytes(memory.data)
-    view.cast("B")[:] = memory.data
+        return copy.raw[: len(given)]
+    view.cast("B")[:] = copy.raw[: len(given)]
     return result
 
 
