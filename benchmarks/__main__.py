@@ -13,6 +13,7 @@ BENCHMARKS = (
     "python_driver",
     "whole_run",
     "inference",
+    "npu",
     "fuzz_rate",
     "fuzz_bugs",
     "scaling",

@@ -13,9 +13,11 @@ from tools.shapes_model import shapes_model
 from vpuemu.regmap.emit_c import emit_c
 from vpuemu.regmap.emit_python import emit_python
 from vpuemu.regmap.load import load_regmap
+from vpuemu.regmap.model import CompileOptions
 
 ROOT = Path(__file__).resolve().parent.parent
 VPU_MAP, SPACC_MAP = ROOT / "regmaps/vpu.rdl", ROOT / "regmaps/spacc.rdl"
+NPU_MAP = ROOT / "regmaps/rk3588_npu.rdl"
 
 # Unoptimised, so that each mistake keeps a line of its own, and with no trace of the folder that it was built in.
 _DEMO_FLAGS = (
@@ -42,6 +44,9 @@ GENERATED: dict[str, Callable[[], bytes]] = {
     "driver/vpudriver/vpu_regs.py": lambda: emit_python(load_regmap(VPU_MAP)).encode(),
     "driver/c/vpudrv_spacc_regs.h": lambda: emit_c(load_regmap(SPACC_MAP)).encode(),
     "driver/vpudriver/spacc_regs.py": lambda: emit_python(load_regmap(SPACC_MAP)).encode(),
+    "driver/vpudriver/npu_regs.py": lambda: emit_python(
+        load_regmap(NPU_MAP, options=CompileOptions(top="npu_core"))
+    ).encode(),
     "driver/vpumodel/shapes.cmod": lambda: shapes_model(cell=4),
     "driver/vpumodel/shapes_fallback.cmod": lambda: shapes_model(cell=8),
     "vpuemu/demo/demo.elf": demo_firmware,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -116,6 +116,13 @@ class Bus:
         position = bisect_right(self._block_starts, address) - 1
         block = self.blocks[position] if position >= 0 else None
         return block if block and address < block.address + block.size else None
+
+    def is_between_registers(self, address: int) -> bool:
+        """Whether it has no register, but lies in a block that has some."""
+        block = self.block_at(address)
+        first = bisect_left(self.registers, block.address if block else 0, key=lambda register: register.address)
+        has_some = block and first < len(self.registers) and self.registers[first].address < block.address + block.size
+        return bool(has_some) and self.register_at(address) is None
 
     @property
     def on_long_poll(self) -> Callable[[], None] | None:

@@ -98,8 +98,7 @@ class Convolution:
         return self._settings[path]
 
     @property
-    def surfaces_a_group(self) -> int:
-        """In lanes of the output; divide by those of its precision."""
+    def outputs_a_group(self) -> int:
         return self.precision.depthwise_group if self.depthwise else self.precision.kernels_a_group
 
     def overcommitment(self) -> tuple[str, str] | None:

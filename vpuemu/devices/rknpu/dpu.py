@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
 
 import numpy as np
 
@@ -37,6 +36,8 @@ class Dpu:
         s.require("DPU.FEATURE_MODE_CFG.OUTPUT_MODE", _TO_MEMORY, meaning="output to the pooling unit, or to nowhere")
         for name in ("TP_EN", "RGP_TYPE", "NONALIGN"):
             s.require(f"DPU.FEATURE_MODE_CFG.{name}", 0, meaning="a transposed, regrouped or unaligned output")
+        if not s["DPU.EW_CFG.EW_BYPASS"]:
+            s.require("DPU.EW_CFG.EW_LUT_BYPASS", 1, meaning="the lookup table")
         s.require("DPU.DATA_CUBE_HEIGHT.MINMAX_CTL", 0, meaning="a minimum or maximum over the cube")
         self._precision = (
             source.precision
@@ -117,12 +118,12 @@ class Dpu:
             self._add(role, lambda values, operands: operate(values, operands.get(role, constant)))
         if not s[f"{config}_MUL_BYPASS"]:
             if adds:
-                raise s.refuse(f"{config}_MUL_BYPASS", "adding and multiplying in one stage, whose order is not known")
+                raise s.refuse(f"{config}_MUL_BYPASS", "adding and multiplying in one stage")
             s.require(f"{config}_MUL_PRELU", 0, meaning="PReLU")
             s.require(f"DPU.{name}_MUL_CFG.{name}_MUL_SRC", 0, meaning="multipliers from memory")
             operand, shift = f"DPU.{name}_MUL_CFG.{name}_MUL_OPERAND", f"DPU.{name}_MUL_CFG.{name}_MUL_SHIFT_VALUE"
             for path in (shift, f"DPU.DATA_FORMAT.{name}_MUL_SHIFT_VALUE_NEG"):
-                s.require(path, 0, meaning="a shift after the product, whose rounding is not known")
+                s.require(path, 0, meaning="a shift after the product")
             factor = np.array(s[operand], np.uint16).view(np.float16 if self._is_float else np.int16).item()
             self._add("scale", lambda values, operands: values * factor)
         self._plan_relu(config, f"DPU.{name}_RELUX_CMP_VALUE")
@@ -134,7 +135,6 @@ class Dpu:
 
     def _plan_elementwise(self) -> None:
         s, config = self._settings, "DPU.EW_CFG.EW"
-        s.require(f"{config}_LUT_BYPASS", 1, meaning="the lookup table")
         if not s[f"{config}_OP_BYPASS"]:
             if not self._is_float:
                 raise s.refuse(f"{config}_OP_BYPASS", "element-wise work on integers")
@@ -176,8 +176,8 @@ class Dpu:
             )
         if shift > 62:
             raise s.refuse("DPU.OUT_CVT_SHIFT.OUT_CVT_SHIFT", "a shift of more than 62 bits")
-        options = {"adds_first": s["DPU.OUT_CVT_SHIFT.CVT_TYPE"], "ties_up": s["DPU.OUT_CVT_SHIFT.CVT_ROUND"]}
-        self._add("requantise", partial(_requantise, scale=scale, shift=shift, offset=offset, **options))
+        adds_first, ties_up = s["DPU.OUT_CVT_SHIFT.CVT_TYPE"], s["DPU.OUT_CVT_SHIFT.CVT_ROUND"]
+        self._add("requantise", lambda values, operands: _requantise(values, scale, shift, offset, adds_first, ties_up))
 
     def run(self, sums: Array | None, operands: Operands) -> Array:
         output = self.output
@@ -192,9 +192,7 @@ class Dpu:
         return values
 
 
-def _requantise(
-    values: Array, operands: Operands, *, scale: int, shift: int, offset: int, adds_first: int, ties_up: int
-) -> Array:
+def _requantise(values: Array, scale: int, shift: int, offset: int, adds_first: int, ties_up: int) -> Array:
     scaled = (values + offset * adds_first) * scale
     if shift:
         scaled = scaled + (1 << shift - 1) - (0 if ties_up else ~(scaled >> shift) & 1) >> shift

@@ -1,4 +1,4 @@
-"""What both drivers' device files share. A request is known by its low byte, since its size differs between versions."""
+"""What both drivers' files share. A request is known by its low byte, since its size differs between versions."""
 
 from __future__ import annotations
 

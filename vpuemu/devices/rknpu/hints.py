@@ -41,7 +41,7 @@ _FP16 = {
     "DPU.DATA_FORMAT": 5 << 29,
     "DPU_RDMA.RDMA_FEATURE_MODE_CFG": 2 << 15,
 }
-_MODES = (
+_MODES: tuple[dict[str, int], ...] = (
     {},
     _FP16,
     _FP16 | {"DPU.FEATURE_MODE_CFG": 5, "DPU.EW_CFG": 0x1082_02C0},

@@ -229,7 +229,7 @@ class Kernel(Device):
         self._end(device)
 
     def _report_mask(self, core: str, job: Job, status: int) -> None:
-        message = f"the last task's int_mask is {job.batches[0].mask:#x} and the status is {status:#x}: the driver waits for them to be equal"
+        message = f"the driver waits for exactly the last task's int_mask, {job.batches[0].mask:#x}, not {status:#x}"
         with self.as_kernel(job.site):
             self.report(
                 rules.WRONG_INTERRUPT,

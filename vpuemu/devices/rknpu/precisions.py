@@ -34,7 +34,8 @@ class Precision(NamedTuple):
         """From bytes, along the last axis, to a type that holds each value exactly."""
         if self.name == "int4":
             pairs = raw.view(np.int8)
-            return np.stack((pairs << 4 >> 4, pairs >> 4), -1).reshape(*raw.shape[:-1], -1)
+            nibbles: Array = np.stack((pairs << 4 >> 4, pairs >> 4), -1)
+            return nibbles.reshape(*raw.shape[:-1], -1)
         if self.name == "fp16":
             return _halves().take(raw.view("<u2"))
         if self.name == "bf16":

@@ -32,9 +32,9 @@ class Task:
         self._convolution = None if settings["DPU.FEATURE_MODE_CFG.FLYING_MODE"] else Convolution(settings)
         self._dpu = Dpu(settings, self._convolution, bool(settings[f"{ENABLE}.DPU_RDMA"]))
         self.output = self._dpu.output
-        self.inputs: dict[str, Cube | Weights] = dict(self._dpu.inputs)
-        if self._convolution:
-            self.inputs = {"input": self._convolution.features, "weights": self._convolution.weights} | self.inputs
+        source = self._convolution
+        self.inputs: dict[str, Cube | Weights] = {"input": source.features, "weights": source.weights} if source else {}
+        self.inputs.update(self._dpu.inputs)
 
     def __str__(self) -> str:
         output = self.output
@@ -63,15 +63,15 @@ class Task:
         if blame := self._convolution.overcommitment():
             return rules.CBUF_OVERCOMMITTED, *blame
         output = self.output
-        needed = min(self._convolution.surfaces_a_group // output.precision.lanes, 8)
+        needed = min(self._convolution.outputs_a_group // output.precision.lanes, 8)
         if output.group < min(needed, output.surfaces):
-            why = f"a group of {self._convolution.precision.name} kernels fills {needed} surfaces of {output.precision.name}"
+            why = f"a group of kernels fills {needed} surfaces of {output.precision.name}"
             return rules.SURFACE_COUNT, "DPU.BS_OW_CFG.SIZE_E_0", why
         return None
 
     def run(self, contents: Mapping[str, bytes]) -> Array:
         """Return the output's atoms."""
         with np.errstate(all="ignore"):
-            sums = self._convolution and self._convolution.run(contents["input"], contents["weights"])
+            sums = self._convolution.run(contents["input"], contents["weights"]) if self._convolution else None
             operands = {role: cube.gather(contents[role]) for role, cube in self._dpu.inputs.items()}
             return self.output.pack(self._dpu.run(sums, operands))

@@ -78,7 +78,7 @@ class VendorFile(DrmFile):
 
     def _submit(self, call: Call) -> None:
         """A call that blocks is made again, and then finds its jobs by its argument's address."""
-        flags, timeout_ms, first, count, tasks, base, mask, *parts = call.unpack("<4I8xQ8xQ8xI4x10I")
+        flags, timeout_ms, count, tasks, base, mask, *parts = call.unpack("<2I4xI8xQ8xQ8xI4x10I")
         state, key = self.kernel.state, (call.file, call.address)
         if key not in state.awaited:
             if flags & _FENCES:

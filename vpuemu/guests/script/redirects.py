@@ -89,7 +89,7 @@ def _on_descriptor(owner: Any, name: str, operation: Callable[..., Any]) -> None
 
 
 class _OwnMemory:
-    """This process's memory, where an ioctl's argument and all that it points to are. A bad pointer is only an error."""
+    """This process's memory, which holds an ioctl's argument and all that it points to. A bad pointer is safe."""
 
     pointer_size = ctypes.sizeof(ctypes.c_void_p)
 

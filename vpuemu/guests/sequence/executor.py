@@ -92,7 +92,7 @@ class StepExecutor:
 
         def read(address: int) -> int:
             # A dump of a block passes over its holes, which is no mistake.
-            is_hole = step.count > 1 and bus.block_at(address) and not bus.register_at(address, size)
+            is_hole = step.count > 1 and bus.is_between_registers(address)
             return 0 if is_hole else bus.read(address, size, site)
 
         for start in range(step.target.address, end, _DUMP_BYTES_A_LINE):
