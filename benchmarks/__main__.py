@@ -11,7 +11,9 @@ from benchmarks.comparison import PeerMissing
 BENCHMARKS = (
     "arm_polling",
     "python_driver",
+    "computation",
     "whole_run",
+    "test_suites",
     "inference",
     "npu",
     "fuzz_rate",

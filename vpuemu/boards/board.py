@@ -179,6 +179,7 @@ class Board:
         env: Mapping[str, str] | None = None,
         until: int | str | None = None,
         replay: StrPath | None = None,
+        fast: bool = False,
         max_time: int | str = GuestOptions.max_time_ns,
         max_instructions: int = GuestOptions.max_instructions,
         stdin: bytes | BinaryIO = b"",
@@ -193,7 +194,7 @@ class Board:
         options = self._options(
             args, arch, load_address, sysroot, share, share_writable, env, until, max_time, max_instructions
         )
-        options = replace(options, stdin=io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin)
+        options = replace(options, fast=fast, stdin=io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin)
         load = partial(load_guest, self.machine, Path(program), kind=guest)
         return self._run(os.fspath(program), load, options, (stdout, stderr), replay)
 

@@ -14,7 +14,7 @@ from vpuemu.cli.options import (
     scenario_options,
     state_option,
 )
-from vpuemu.cli.session import run_and_report
+from vpuemu.cli.session import FAST_DROPS, run_and_report
 
 
 @click.command("run", options_metavar="[OPTIONS]")
@@ -25,6 +25,7 @@ from vpuemu.cli.session import run_and_report
 @program_options
 @click.option("--replay", metavar="FILE", help="Let the hardware do what 'vpuemu fuzz driver' wrote in this file.")
 @click.option("--share-writable", metavar="DIR", multiple=True, help="Let the guest read and write this folder.")
+@click.option("--fast", is_flag=True, help=f"Compute several times faster. {FAST_DROPS}")
 @state_option
 @click.option("--gdb", type=GDB, metavar="PORT|stdio", help="Wait for GDB before the first instruction.")
 @report_options

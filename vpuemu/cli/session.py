@@ -22,12 +22,21 @@ from vpuemu.userfiles import OutputFile
 if TYPE_CHECKING:
     from vpuemu.boards.board import Board
 
+FAST_DROPS = (
+    "It drops missing-barrier, most of spin-without-access, the checks of 64-bit, vector and unaligned accesses, "
+    "and call chains; a finding names the first line of its block."
+)
+
 
 def run_and_report(program: str, args: Sequence[str], options: dict[str, Any]) -> ExitStatus:
     """``options`` are named like the parameters of ``Board`` and of ``Board.run``, and like the report formats."""
     outputs = {name: OutputFile(path) for name in FORMATS if (path := options.pop(name, None)) is not None}
     refuse_clashes(outputs, inputs=(program, *map(options.get, (*INPUT_OPTIONS, "replay", "state"))))
     streams, is_kept = _standard_streams(), options.get("state") is not None
+    if options.get("fast"):
+        if options.get("gdb"):
+            raise InputError("--gdb needs every instruction, which --fast passes over")
+        tell(f"vpuemu: --fast is on. {FAST_DROPS}")
     with open_board(options) as board, ExitStack() as stack:
         if gdb := options.pop("gdb", None):
             from vpuemu.debug.gdb_stub import attach_gdb

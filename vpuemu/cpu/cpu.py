@@ -62,8 +62,13 @@ class Debugger(Protocol):
 class Cpu(CpuRegisters):
     """A machine has one CPU at a time: making another takes over from this one."""
 
-    def __init__(self, machine: Machine, arch: Arch, space: AddressSpace, *, user_mode: bool) -> None:
-        c = lib.cpu_new(machine.core.c, arch is AARCH64)
+    def __init__(
+        self, machine: Machine, arch: Arch, space: AddressSpace, *, user_mode: bool, fast: bool = False
+    ) -> None:
+        if fast and (wide := next((each for each in machine.bus.registers if min(each.access_sizes) > 32), None)):
+            raise InputError(f"--fast sees a 64-bit access as two, which {wide.path} does not take")
+        self._fast = fast
+        c = lib.cpu_new(machine.core.c, arch is AARCH64, fast)
         if not c:
             raise MemoryError("Unicorn could not start")
         super().__init__(ffi.gc(c, lib.cpu_free), arch)
@@ -79,7 +84,8 @@ class Cpu(CpuRegisters):
         self._calls = 0
         self._coverage: Any = None
         self._c.takes_interrupts = not user_mode
-        self._c.orders_stores = user_mode
+        self._mmu_on = user_mode
+        self._c.orders_stores = user_mode and not fast
         self._c.slice_end = _SLICE
         self._start_in(user_mode=user_mode)
         self.space = space
@@ -114,11 +120,11 @@ class Cpu(CpuRegisters):
     @property
     def mmu_on(self) -> bool:
         """Stores can overtake each other only with the MMU on."""
-        return bool(self._c.orders_stores)
+        return self._mmu_on
 
     @mmu_on.setter
     def mmu_on(self, on: bool) -> None:
-        self._c.orders_stores = on
+        self._mmu_on, self._c.orders_stores = on, on and not self._fast
         self.forget_pages()
 
     def _resolve(self, address: int, access: int) -> int:
@@ -399,5 +405,5 @@ class Cpu(CpuRegisters):
     def spin(self) -> Spin:
         c = self._c
         register = self.machine.bus.registers[c.read_index].path if c.read_index >= 0 else None
-        since_read = max(c.target_since - c.read_instruction, 0) if c.read_instruction else None
+        since_read = max(c.target_since - c.read_instruction, 0) if c.read_instruction and not self._fast else None
         return Spin(c.turn.instructions, c.turn.reads, c.turn.exits, c.read_pc, c.read_site, register, since_read)

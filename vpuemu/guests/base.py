@@ -29,6 +29,7 @@ class GuestOptions:
     until_ns: int | None = None
     max_time_ns: int = 60 * SECOND
     max_instructions: int = 5_000_000_000
+    fast: bool = False
     stdin: BinaryIO = field(default_factory=io.BytesIO)
     stdout: BinaryIO = field(default_factory=io.BytesIO)
     stderr: BinaryIO = field(default_factory=io.BytesIO)

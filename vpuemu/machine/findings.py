@@ -132,7 +132,7 @@ class Findings:
 
     def withdraw(self, mark: Mark) -> None:
         """Take back a report that was no consequence, when the very next access shows that it was no mistake."""
-        self.counts[mark - 1] -= 1
+        self.counts[mark - 1] = max(self.counts[mark - 1] - 1, 0)  # An earlier program's is already gone.
 
     def soften(self, mark: Mark) -> None:
         """Turn a report that was no consequence into a warning, when the guest shows that it has coped."""

@@ -246,7 +246,7 @@ typedef struct {
     struct CpuInternals *in;
 } Cpu;
 
-Cpu *cpu_new(Machine *m, int is_64bit);
+Cpu *cpu_new(Machine *m, int is_64bit, int by_blocks);
 void cpu_free(Cpu *cpu);
 int cpu_run(Cpu *cpu);
 uint64_t cpu_get(Cpu *cpu, int id);

@@ -5,7 +5,7 @@
 
 enum Branch { DIRECT, CALL, INDIRECT };
 
-static int is_exception_return(int set, uint32_t op)
+int calls_is_exception_return(int set, uint32_t op)
 {
     if (set == A64)
         return op == 0xd69f03e0;
@@ -35,7 +35,7 @@ static inline int classify(int set, uint32_t op, uint32_t size)
     if ((op & 0xf800c000) == 0xf000c000)
         return CALL;
     int loads_pc = (op & 0xfe508000) == 0xe8108000 || (op & 0xff70f000) == 0xf850f000;
-    return loads_pc || is_exception_return(T32, op) ? INDIRECT : DIRECT;
+    return loads_pc || calls_is_exception_return(T32, op) ? INDIRECT : DIRECT;
 }
 
 static uint64_t stack_pointer(Cpu *cpu)
@@ -64,7 +64,7 @@ int calls_leave_handler(Cpu *cpu)
 {
     CpuInternals *in = cpu->in;
     if (!cpu->takes_interrupts || !in->last_size ||
-        !is_exception_return(in->is_64bit ? A64 : cpu->last_thumb ? T32 : A32, cpu->last_opcode))
+        !calls_is_exception_return(in->is_64bit ? A64 : cpu->last_thumb ? T32 : A32, cpu->last_opcode))
         return 0;
     for (uint32_t depth = in->depth; depth--;)
         if (in->calls[depth].sp == HANDLER_SP) {

@@ -201,7 +201,7 @@ NOT_INLINED void cpu_begin_held(Cpu *cpu)
     begin(cpu, in->held_pc, size, in->is_64bit);
 }
 
-static void finish_system_instruction(Cpu *cpu)
+void cpu_finish_system_instruction(Cpu *cpu)
 {
     if (cpu->in->system_pending) {
         cpu->in->system_pending = 0;
@@ -209,11 +209,11 @@ static void finish_system_instruction(Cpu *cpu)
     }
 }
 
-static int reason_to_stop(Cpu *cpu, uint64_t pc)
+int cpu_reason_to_stop(Cpu *cpu, uint64_t pc)
 {
     CpuInternals *in = cpu->in;
     Machine *m = in->m;
-    finish_system_instruction(cpu);
+    cpu_finish_system_instruction(cpu);
     if (m->counters.now >= m->next_event)
         notify(m, NOTICE_DUE, 0, 0);
     if (m->in->tlb_stale)
@@ -255,7 +255,7 @@ static NOT_INLINED void attend(Cpu *cpu, uint64_t pc, uint32_t size)
         cpu_begin_held(cpu);
     if (pc != in->expected_pc)
         calls_branched(cpu, pc);
-    in->stop = (uint8_t)reason_to_stop(cpu, pc);
+    in->stop = (uint8_t)cpu_reason_to_stop(cpu, pc);
     if (!in->stop) {
         begin(cpu, pc, size, in->is_64bit);
         return;
@@ -320,6 +320,7 @@ int cpu_run(Cpu *cpu)
         arena_unflag_all(m, ARENA_CODE, &m->in->code);
         m->in->code_stale = m->in->code_written = 0;
         m->in->tlb_stale = 1;
+        in->generation += in->by_blocks;
     }
     if (m->in->tlb_stale)
         pages_flush(cpu);
@@ -340,8 +341,10 @@ int cpu_run(Cpu *cpu)
         in->stop = STOP_ERROR, cpu->stop_detail = error;
     if (in->stop == STOP_INVALID || in->stop == STOP_EXCEPTION)
         in->system_pending = 0;
-    finish_system_instruction(cpu);
-    if (in->stop == STOP_FAULT && cpu->stop_detail == PAGE_EXECUTE && pc != in->expected_pc)
+    cpu_finish_system_instruction(cpu);
+    if (in->by_blocks)
+        blocks_note_stop(cpu, pc);
+    else if (in->stop == STOP_FAULT && cpu->stop_detail == PAGE_EXECUTE && pc != in->expected_pc)
         calls_leave_handler(cpu); /* the hook that would see the return never runs */
     if (in->stop == STOP_BREAK)
         in->passing_break = pc;
@@ -361,13 +364,13 @@ static uc_err open_engine(Cpu *cpu)
     /* With no exit address, a jump to NULL cannot look like success. */
     error = error ? error : uc_ctl_exits_enable(in->uc);
     error = error ? error : pages_install(cpu);
-    error = error ? error : uc_hook_add(in->uc, &hook, UC_HOOK_CODE,
-                                        in->is_64bit ? on_a64_instruction : on_a32_instruction, cpu, 1, 0);
+    void *each = in->by_blocks ? blocks_on_block : in->is_64bit ? on_a64_instruction : on_a32_instruction;
+    error = error ? error : uc_hook_add(in->uc, &hook, in->by_blocks ? UC_HOOK_BLOCK : UC_HOOK_CODE, each, cpu, 1, 0);
     error = error ? error : uc_hook_add(in->uc, &hook, UC_HOOK_INTR, on_exception, cpu, 1, 0);
     return error ? error : uc_context_alloc(in->uc, &in->context);
 }
 
-Cpu *cpu_new(Machine *m, int is_64bit)
+Cpu *cpu_new(Machine *m, int is_64bit, int by_blocks)
 {
     Cpu *cpu = calloc(1, sizeof *cpu + sizeof *cpu->in);
     if (!cpu)
@@ -375,6 +378,7 @@ Cpu *cpu_new(Machine *m, int is_64bit)
     CpuInternals *in = cpu->in = (CpuInternals *)(cpu + 1);
     in->m = m;
     in->is_64bit = (uint8_t)is_64bit;
+    in->by_blocks = (uint8_t)by_blocks;
     in->set = is_64bit ? A64 : A32;
     cpu->until = cpu->timer_at = cpu->step_end = NEVER;
     cpu->read_index = -1;

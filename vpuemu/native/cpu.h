@@ -10,6 +10,8 @@
 #define KNOWN_PAGES 65536
 #define CHECKED_SLOTS 16384
 #define BREAK_FILTER 4096
+#define BLOCK_SLOTS 16384
+#define MAX_HOOKED 1024
 #define PROBE_PAGES 8
 #define PROBE_WORDS 104
 #define CPSR_THUMB 0x20u
@@ -49,12 +51,20 @@ typedef struct {
     uint8_t pages[PROBE_PAGES][PAGE_BYTES];
 } Probe;
 
+/* A block of code that has been looked through, for --fast. */
+typedef struct {
+    uint64_t pc;
+    uint32_t generation, size;
+    uint16_t count;
+    uint8_t set;
+} Block;
+
 typedef struct CpuInternals {
     Machine *m;
     uc_engine *uc;
     uint64_t expected_pc, code_page, last_target, stretch_start;
     const uint8_t *code;
-    uint8_t is_64bit, set, last_size, stop, system_pending;
+    uint8_t is_64bit, set, last_size, stop, system_pending, by_blocks, return_pending;
 
     /* Unicorn does not stop within a Thumb IT block, so an instruction that we stopped before may run anyway. */
     uint8_t held_size;
@@ -76,6 +86,9 @@ typedef struct CpuInternals {
     Probe probe;
     CheckedPage checked[CHECKED_SLOTS];
     KnownPage known[KNOWN_PAGES];
+    uint32_t hooked_count;
+    uint64_t hooked[MAX_HOOKED];
+    Block blocks[BLOCK_SLOTS];
 } CpuInternals;
 
 static inline uint8_t *break_filter(CpuInternals *in, uint64_t pc)
@@ -87,11 +100,18 @@ static inline uint8_t *break_filter(CpuInternals *in, uint64_t pc)
 uint64_t cpu_general(Cpu *cpu, uint32_t number);
 void cpu_begin_held(Cpu *cpu);
 void cpu_refilter(Cpu *cpu);
+int cpu_reason_to_stop(Cpu *cpu, uint64_t pc);
+void cpu_finish_system_instruction(Cpu *cpu);
+
+/* blocks.c */
+void blocks_on_block(uc_engine *uc, uint64_t pc, uint32_t size, void *cpu);
+void blocks_note_stop(Cpu *cpu, uint64_t pc);
 
 /* calls.c */
 void calls_branched(Cpu *cpu, uint64_t pc);
 int calls_repeat_branch(const Cpu *cpu, uint64_t pc);
 int calls_leave_handler(Cpu *cpu);
+int calls_is_exception_return(int set, uint32_t op);
 
 /* coverage.c */
 void coverage_note(Cpu *cpu);
@@ -99,6 +119,7 @@ void coverage_note(Cpu *cpu);
 /* decode.c */
 Shape decode_shape(int set, uint32_t opcode);
 void decode_system(Cpu *cpu);
+int decode_needs_hook(int set, uint32_t opcode);
 
 /* pages.c */
 uc_err pages_install(Cpu *cpu);

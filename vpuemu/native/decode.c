@@ -161,6 +161,20 @@ static void a32_system(Cpu *cpu, uint32_t op)
         maintain(cpu, crm, op2, BITS(op, 15, 12));
 }
 
+/* Whether decode_system has more to do for it than note a barrier. */
+int decode_needs_hook(int set, uint32_t op)
+{
+    if (set == A64) {
+        uint32_t op0 = BITS(op, 20, 19), crn = BITS(op, 15, 12), crm = BITS(op, 11, 8);
+        if (op >> 22 != 0x354 || !op0)
+            return 0;
+        return (op0 == 1 && crn == 7 && crm != 4) || crn == 14 || crn == 9 || (crn == 2 && crm == 4) ||
+               (!BIT(op, 21) && is_translation_register(crn));
+    }
+    int single = (op & 0x0f000f10) == 0x0e000f10, pair = (op & 0x0fe00f00) == 0x0c400f00;
+    return pair || (single && BITS(op, 19, 16) != 13);
+}
+
 NOT_INLINED void decode_system(Cpu *cpu)
 {
     if (cpu->in->is_64bit)

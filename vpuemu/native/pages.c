@@ -95,7 +95,7 @@ static void map_direct(Cpu *cpu, uint64_t entry, uint64_t offset, uint32_t acces
     uint64_t page = offset >> PAGE_BITS;
     if (access == PAGE_EXECUTE && !(m->in->page_flags[page] & ARENA_CODE)) {
         arena_flag(m, page, ARENA_CODE, &m->in->code);
-        if (m->in->page_flags[page] & ARENA_DIRECT)
+        if (m->in->page_flags[page] & (ARENA_DIRECT | ARENA_DIRTY))
             invalidate_tlb(m);
     }
     if (access == PAGE_WRITE) {
@@ -177,6 +177,10 @@ static bool on_hole(uc_engine *uc, uc_mem_type type, uint64_t address, int size,
 static int starts_instruction(Cpu *cpu)
 {
     CpuInternals *in = cpu->in;
+    if (unlikely(in->by_blocks)) { /* the instruction is not known, so each piece stands alone */
+        in->access_done = 0;
+        return 1;
+    }
     if (in->access_instruction == cpu->instructions)
         return 0;
     in->access_instruction = cpu->instructions;
@@ -297,7 +301,9 @@ uc_err pages_install(Cpu *cpu)
     uc_err error = uc_ctl_tlb_mode(uc, UC_TLB_VIRTUAL);
     error = error ? error : uc_mmio_map(uc, WINDOW_BASE, ARENA_BASE, on_checked_read, cpu, on_checked_write, cpu);
     error = error ? error : uc_mem_map_ptr(uc, ARENA_BASE, machine->copies_offset, UC_PROT_ALL, machine->arena);
+    /* Unicorn keeps every store on its slow path wherever any memory hook could apply, even this one. */
+    uint64_t hole = ARENA_BASE + machine->copies_offset;
     error = error ? error : uc_hook_add(uc, &hook, UC_HOOK_MEM_READ_UNMAPPED | UC_HOOK_MEM_WRITE_UNMAPPED, on_hole,
-                                        cpu, 1, 0);
+                                        cpu, hole, hole + PAGE_BYTES - 1);
     return error ? error : uc_hook_add(uc, &hook, UC_HOOK_TLB_FILL, on_tlb_miss, cpu, 1, 0);
 }

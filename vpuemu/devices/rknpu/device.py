@@ -121,6 +121,10 @@ class NpuCore(Device):
             values = ((offset, self.regs[register.path].value) for offset, register in BY_OFFSET.items())
             state.latched = {offset: value for offset, value in values if value != BY_OFFSET[offset].reset}
             task = self._decode()
+            if mistake := task.mistake():
+                self.spoil_job(self._blame(*mistake))
+                self.after(task.duration_ns, self._finish)
+                return
             reads = [self._reach(role, each.register, *each.extent) for role, each in task.inputs.items()]
             self.extend_job(
                 reads=reads,
@@ -132,8 +136,6 @@ class NpuCore(Device):
         except NotModelled:
             self.end_job("is not modelled")
             raise
-        if mistake := task.mistake():
-            self.spoil_job(self._blame(*mistake))
         self.after(task.duration_ns, self._finish)
 
     def _fetch(self) -> None:

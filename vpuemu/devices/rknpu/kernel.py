@@ -240,8 +240,8 @@ class Kernel(Device):
 
     def _time_out(self, core: str, number: int) -> None:
         job, hardware = self.state.running[core], self.peer(core)
-        if not job.batches[0].mask and not hardware.job:
-            self._report_mask(core, job, hardware.regs.PC.INTERRUPT_RAW_STATUS.value)
+        if (raised := hardware.regs.PC.INTERRUPT_RAW_STATUS.value & _DPU_DONE) and not hardware.job:
+            self._report_mask(core, job, raised)
         self.log("timeout", f"the job on {core} timed out")
         self.state.timed_out |= {number} if job.core else set()
         self.reset_core(core)

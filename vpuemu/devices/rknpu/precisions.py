@@ -37,7 +37,7 @@ class Precision(NamedTuple):
             nibbles: Array = np.stack((pairs << 4 >> 4, pairs >> 4), -1)
             return nibbles.reshape(*raw.shape[:-1], -1)
         if self.name == "fp16":
-            return _halves().take(raw.view("<u2"))
+            return np.asarray(_halves().take(raw.view("<u2")), np.float32)
         if self.name == "bf16":
             return (raw.view("<u2").astype(np.uint32) << 16).view(np.float32)
         if self.name == "tf32":  # Only ten bits of the mantissa count.

@@ -42,7 +42,7 @@ class BareMetalGuest(ArmGuest):
         machine.memory.empty_cache()
         firmware.load(machine.memory)
         self._mmu = Mmu(machine.memory, firmware)
-        cpu = Cpu(machine, firmware.arch, self._mmu, user_mode=False)
+        cpu = Cpu(machine, firmware.arch, self._mmu, user_mode=False, fast=options.fast)
         self._mmu.attach(cpu)
         cpu.pc = firmware.entry
         machine.under_linux = False

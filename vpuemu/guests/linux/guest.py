@@ -60,7 +60,7 @@ class LinuxGuest(ArmGuest):
         state = KernelState(PagePool(machine.memory))
         space = AddressSpace(abi, state.pool)
         start, auxiliary = loader.load_program(space, image, interpreter)
-        cpu = Cpu(machine, image.arch, space, user_mode=True)
+        cpu = Cpu(machine, image.arch, space, user_mode=True, fast=options.fast)
         auxiliary[loader.AT_HWCAP] = cpu.hwcap
         arguments = (image.path.name, *options.args)
         cpu.sp = loader.build_stack(space, arguments, options.environment, auxiliary, seeded_bytes(machine, 16))
