@@ -30,6 +30,7 @@ docs: $(INSTALLED)
 	$(BIN)/python -m docs.generate
 
 bench: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:

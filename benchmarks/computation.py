@@ -17,7 +17,7 @@ FRAMES = 40
 _MAIN = """
 #include <stdlib.h>
 #include "model.h"
-static uint8_t frame[MODEL_FRAME_BYTES];
+static uint8_t frame[MODEL_WIDTH * MODEL_HEIGHT * 3 / 2];
 static struct vpudrv_box boxes[MODEL_MAX_BOXES];
 int main(int argc, char **argv)
 {

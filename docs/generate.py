@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from docs.api_reference import api
 from vpuemu import Board
 from vpuemu.boards.catalog import BOARDS
 from vpuemu.cli.commands import COMMANDS, group
@@ -61,7 +62,13 @@ def _verbatim(text: str) -> str:
     return f"```text\n{text}\n```"
 
 
-PAGES = {"boards.md": boards, "command-line.md": commands, "registers.md": registers, "rules.md": rules}
+PAGES = {
+    "boards.md": boards,
+    "command-line.md": commands,
+    "python-api.md": api,
+    "registers.md": registers,
+    "rules.md": rules,
+}
 
 
 def render(page: str) -> str:

@@ -15,6 +15,7 @@ TESTED_PAGES = [
     "docs/fuzzing.md",
     "docs/protected-models.md",
     "docs/debugging.md",
+    "docs/npu.md",
     "README.md",
 ]
 
@@ -59,3 +60,9 @@ def test_the_tutorial_gets_a_device_under_test_in_under_40_lines(cli, pytester):
     assert cli(*generate_command.split()[1:]).status == 0
     assert pytester.runpytest_subprocess(*test_command.split()[1:]).parseoutcomes() == {"passed": 1}
     assert "".join(texts).count("\n") < 40
+
+
+def test_the_first_bring_up_goes_as_told(cli, sequence):
+    wrong, mended, job = (cli("run", sequence(text)) for text in blocks("docs/first-bring-up.md", "seq"))
+    assert (wrong.status, mended.status, job.status) == (1, 0, 0)
+    assert "bringup.seq:1: error" in wrong.stderr and "[clock-before-reset]" in wrong.stderr and "1 job" in job.stderr

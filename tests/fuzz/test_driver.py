@@ -110,3 +110,12 @@ def test_a_bad_replay_file_is_refused_at_its_line(cli, sequence, line, words):
     cli("run", driver(), "--replay", sequence(f"\ufeffSEED  1\r\n{line}\r\n", "x.replay")).assert_refused(
         "x.replay:2", words
     )
+
+
+def test_a_reset_is_no_mistake_after_an_earlier_program_stopped_the_clock(tmp_path):
+    steps = ["write CORE.RSTN 1", "write CORE.CLK_EN 1", "wait 1ms", "write DMA.SRC_ADDR 0x80000000"]
+    steps += ["write DMA.DST_ADDR 0x80400000", "write CORE.TASK_CFG.TYPE CNN", "write CORE.START GO=1 FLUSH_28=1"]
+    (tmp_path / "gated.replay").write_text("".join(f"before {step}\n" for step in (*steps, "write CORE.CLK_EN 0")))
+    (tmp_path / "reset.seq").write_text("write CORE.RSTN 0")
+    with Board() as board:
+        assert board.run(tmp_path / "reset.seq", replay=tmp_path / "gated.replay").findings == []

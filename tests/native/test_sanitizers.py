@@ -11,6 +11,8 @@ SUITES = [
     "tests/devices/vpu/test_power.py",
     "tests/cpu/test_execution.py",
     "tests/cpu/test_rules_from_arm_code.py",
+    "tests/cpu/test_fast.py",
+    "tests/hardening",
 ]
 
 

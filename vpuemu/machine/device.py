@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
@@ -21,9 +20,7 @@ from vpuemu.native.core import lib
 from vpuemu.regmap.model import RegisterMap
 
 if TYPE_CHECKING:
-    from vpuemu.machine.bus import Bus
     from vpuemu.machine.machine import Machine
-    from vpuemu.machine.memory import Memory
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 Value = TypeVar("Value")
@@ -231,32 +228,6 @@ class Device:
     def stall_mark(self) -> Mark:
         """If the guest is polling for something that an earlier mistake prevents, that finding."""
         return self._machine.polls.blame()
-
-    @property
-    def site(self) -> int:
-        """Where the guest is, or was when it caused the call in progress."""
-        return self._machine.current_site()
-
-    # For a model of a kernel's driver, which works on other devices.
-
-    def peer(self, name: str) -> Any:
-        return self._machine.devices[name]
-
-    def call_peer(self, name: str, method: str) -> None:
-        self._machine.call(peer := self.peer(name), getattr(peer, method))
-
-    def as_kernel(self, site: int) -> AbstractContextManager[Bus]:
-        """Lend the bus, whose accesses then take no time. Pass ``site`` to each."""
-        return self._machine.as_kernel(site)
-
-    @property
-    def memory(self) -> Memory:
-        """RAM and the CPU's cache."""
-        return self._machine.memory
-
-    def advise(self, rule: Rule, fix: str) -> None:
-        """From now on, give the rule's findings this fix."""
-        self._machine.findings.fixes[rule.id] = fix
 
     # Findings and the trace.
 

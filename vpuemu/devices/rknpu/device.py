@@ -11,12 +11,13 @@ from vpuemu.devices.rknpu.rules import NPU_RULES
 from vpuemu.devices.rknpu.settings import BY_OFFSET, CORE_MAP, Settings, Unsupported, locate
 from vpuemu.devices.rknpu.task import BLOCKS, ENABLE, Task, missing_blocks
 from vpuemu.errors import NotModelled
-from vpuemu.machine.device import Device, Stall, on_write
+from vpuemu.machine.device import Stall, on_write
 from vpuemu.machine.findings import Mark
 from vpuemu.machine.fuzzing import FuzzHints, invariant
 from vpuemu.machine.jobs import Buffer
 from vpuemu.machine.registers import LiveRegister
 from vpuemu.machine.rules import Rule, Severity
+from vpuemu.machine.system_device import SystemDevice
 
 _READ_ERROR, _WRITE_ERROR, _COMPLETIONS = 1 << 12, 1 << 13, 0xFFF
 _GROUP_BITS = (0x555, 0xAAA)
@@ -34,7 +35,7 @@ class _Failed(Exception):
         self.mark, self.why, self.interrupt = mark, why, interrupt
 
 
-class NpuCore(Device):
+class NpuCore(SystemDevice):
     regmap = CORE_MAP
     rules = NPU_RULES
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from vpuemu.devices.rknpu import rules
 from vpuemu.devices.rknpu.buffers import KERNEL, POOL, BufferObject, Place, next_fit, whole_pages
 from vpuemu.devices.rknpu.settings import locate
-from vpuemu.machine.device import Device
 from vpuemu.machine.files import VirtualFile
 from vpuemu.machine.rules import DIRTY_CACHE, STALE_CACHE
+from vpuemu.machine.system_device import SystemDevice
 
 CORES = {"NPU0": 0xFDAB_0000, "NPU1": 0xFDAC_0000, "NPU2": 0xFDAD_0000}
 VENDOR_DOMAIN = -1
@@ -50,7 +50,7 @@ class Job(NamedTuple):
     status_address: int = 0
 
 
-class Kernel(Device):
+class Kernel(SystemDevice):
     name = KERNEL
 
     @dataclass

@@ -41,7 +41,7 @@ class Precision(NamedTuple):
         if self.name == "bf16":
             return (raw.view("<u2").astype(np.uint32) << 16).view(np.float32)
         if self.name == "tf32":  # Only ten bits of the mantissa count.
-            return (raw.view("<u4") & 0xFFFF_E000).view(np.float32)
+            return np.asarray(raw.view("<u4") & 0xFFFF_E000).view(np.float32)
         return raw.view(self.dtype)
 
     def narrow(self, values: Array) -> Array:

@@ -1,0 +1,46 @@
+"""The reference of the public names, from their signatures and the first paragraph of their docstrings."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import inspect
+import textwrap
+from collections.abc import Iterator
+
+MODULES = ("vpuemu", "vpuemu.fuzz", "vpuemu.fuzz.strategies", "vpudriver", "vpudriver.npu")
+
+
+def api() -> list[str]:
+    paragraphs = []
+    for module in map(importlib.import_module, MODULES):
+        named = [getattr(module, name) for name in module.__all__]
+        described = ("\n".join(_outline(_definition(each))) for each in named if callable(each))
+        paragraphs += [f"## {module.__name__}", "```py\n" + "\n\n".join(described) + "\n```"]
+    return paragraphs
+
+
+def _definition(thing: type) -> ast.stmt:
+    return ast.parse(textwrap.dedent(inspect.getsource(thing))).body[0]
+
+
+def _outline(node: ast.stmt) -> Iterator[str]:
+    if isinstance(node, ast.AnnAssign) and not ast.unparse(node.target).startswith("_"):
+        yield f"{ast.unparse(node.target)}: {ast.unparse(node.annotation)}"
+    elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant):
+        yield ast.unparse(node)
+    elif isinstance(node, ast.ClassDef):
+        yield f"class {node.name}({', '.join(map(ast.unparse, node.bases))})".removesuffix("()")
+        yield from _summary(node)
+        yield from (f"    {line}" for member in node.body for line in _outline(member))
+    elif isinstance(node, ast.FunctionDef) and (node.name == "__init__" or not node.name.startswith("_")):
+        result = f" -> {ast.unparse(node.returns)}" if node.returns else ""
+        is_property = any("property" in ast.unparse(each) for each in node.decorator_list)
+        line = node.name + (result.replace(" ->", ":") if is_property else f"({ast.unparse(node.args)}){result}")
+        yield from textwrap.wrap(line.replace("(self, ", "(").replace("(self)", "()"), 112, subsequent_indent=" " * 8)
+        yield from _summary(node)
+
+
+def _summary(node: ast.ClassDef | ast.FunctionDef) -> list[str]:
+    text = (ast.get_docstring(node) or "").partition("\n\n")[0].replace("``", "`")
+    return textwrap.wrap(text, 112, initial_indent="    # ", subsequent_indent="    # ")

@@ -1,0 +1,185 @@
+"""Each parser that the project wrote, as sound samples and a function that may raise only one of ``REFUSALS``.
+
+A maker runs in an empty working folder.
+"""
+
+import io
+import os
+import random
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.cross import build
+from vpuemu import Board, VpuemuError
+from vpuemu.boards import state_file
+from vpuemu.cli.main import run_command
+from vpuemu.debug import gdb_packets, gdb_stub
+from vpuemu.demo import FIRMWARE
+from vpuemu.devices.spacc import ciphers
+from vpuemu.guests.linux.call_numbers import AARCH64_CALLS, ARM_CALLS
+from vpuemu.guests.linux.calls.dispatch import CALLS
+from vpuemu.regmap.svd import read_svd
+from vpuemu.report import trace_export, trace_views
+from vpuemu.report.trace_reader import TraceReader
+from vpuemu.toolchain import encryption
+from vpumodel import cmod, protected
+from vpumodel.errors import ModelError
+from vpumodel.executor import Executor
+
+HERE = Path(__file__).parent
+REFUSALS = (VpuemuError, ModelError)
+MODEL = (HERE.parent / "model/format_1.cmod").read_bytes()
+BRIEFLY = {"max_time": "20ms", "max_instructions": 100_000}
+STEPS = """format 1
+write CORE.RSTN 1
+mww 0xff670008 0x1
+wait 1ms  # settle
+expect CORE.STATE.READY 1
+devmem 0xff671010 32 0x80000000
+write DMA.DST_ADDR 0x80400000
+write DMA.OUT_ADDR 0x80800000
+fault slow=20us@job:1
+write CORE.TASK_CFG.TYPE CNN
+write CORE.START GO=1 FLUSH_28=1
+poll INT.STATUS.DONE 1 10ms
+mdw 0x80800000 4
+"""
+SVD = """<device><name>D</name><size>32</size><resetValue>0x1</resetValue><peripherals>
+<peripheral><name>P</name><baseAddress>0x1000</baseAddress>
+<addressBlock><offset>0</offset><size>0x100</size><usage>registers</usage></addressBlock><registers>
+<register><name>A%s</name><addressOffset>0</addressOffset><dim>2</dim><dimIncrement>4</dimIncrement>
+<dimIndex>3-4</dimIndex><fields><field><name>F</name><bitRange>[1:0]</bitRange><access>read-only</access>
+<enumeratedValues><enumeratedValue><name>ON</name><value>#1x</value></enumeratedValue></enumeratedValues></field>
+<field derivedFrom="F"><name>G</name><lsb>4</lsb><msb>5</msb></field></fields></register>
+<cluster><name>C</name><addressOffset>16</addressOffset><register><name>B</name><addressOffset>0</addressOffset>
+<size>16</size><fields><field><name>H</name><bitOffset>2</bitOffset><bitWidth>3</bitWidth></field></fields></register>
+</cluster></registers></peripheral>
+<peripheral derivedFrom="P"><name>Q</name><baseAddress>0x2000</baseAddress></peripheral></peripherals></device>"""
+
+
+class Parser(NamedTuple):
+    samples: list[bytes]
+    parse: Callable[[bytes], object]
+
+
+def saved(name, data):
+    Path(name).write_bytes(data)
+    return Path(name)
+
+
+def models():
+    def parse(data):
+        model = cmod.unpack(data)
+        protected.chips_of(data)
+        Executor(model).run(bytes(model.width * model.height * 3 // 2))
+
+    return Parser([MODEL], parse)
+
+
+def svd():
+    return Parser([SVD.encode()], lambda data: read_svd(saved("map.svd", data)))
+
+
+def sequences():
+    def parse(data):
+        with Board() as board:
+            board.script_boxes([])
+            board.run(saved("steps.seq", data), **BRIEFLY)
+
+    return Parser([STEPS.encode()], parse)
+
+
+def state():
+    """The file, and also its description with the seal made good, which would otherwise stop every change."""
+    with state_file.kept_board("sample.state", {}) as board:
+        board.run_sequence(STEPS.partition("poll")[0])
+    with zipfile.ZipFile("sample.state") as archive:
+        description, pages = archive.read("board.json"), archive.read("memory.bin")
+
+    def parse(data):
+        saved("board.state", data)
+        if data.startswith(b"{"):
+            with zipfile.ZipFile("board.state", "w") as archive:
+                archive.writestr("memory.bin", pages)
+                archive.writestr("board.json", data)
+                archive.comment = state_file._seal(data)
+        with state_file.kept_board("board.state", {}):
+            pass
+
+    return Parser([Path("sample.state").read_bytes(), description], parse)
+
+
+def traces():
+    assert run_command(["run", str(saved("steps.seq", STEPS.encode())), "--trace", "sample.trace"]) == 0
+
+    def parse(data):
+        def trace():
+            return TraceReader(io.BytesIO(data), "trace")
+
+        list(trace_views.show(trace(), trace_views.Filter((), (), 0, None)))
+        trace_views.first_difference(trace(), trace())
+        trace_export.write_sequence(trace(), io.StringIO())
+        trace_export.write_vcd(trace(), trace(), io.StringIO())
+
+    return Parser([Path("sample.trace").read_bytes()], parse)
+
+
+def envelopes():
+    private, public = encryption.make_chip_keys()
+
+    def parse(data):
+        if ciphers.unwrap(data, private) is None:
+            protected.check_encrypted(data)
+
+    return Parser(list(encryption.encrypt_for_chip(MODEL, encryption.read_public_key(public))), parse)
+
+
+def gdb():
+    """A line that starts with a space is framed as a sound packet. The rest is sent as it is."""
+    packets = "qSupported ? g P20=0000008000000000 m80000000,40 M80000000,2:0102 mff670000,8 Z2,ff670004,4 s"
+    more = "Z0,80000010,4 qXfer:features:read:target.xml:0,100 qRcmd,72656773 vCont;c z2,ff670004,4 c"
+
+    def parse(data):
+        lines = data.split(b"\n")
+        framed = (
+            b"$%b#%b" % (each[1:], gdb_packets._checksum(each[1:])) if each[:1] == b" " else each for each in lines
+        )
+        with saved("sent", b"".join(framed)).open("rb") as sent, open(os.devnull, "wb") as replies, Board() as board:
+            connection = gdb_packets.Connection(sent.fileno(), replies.fileno())
+            board._drive = lambda guest: gdb_stub._Stub(board, guest, connection).run()
+            board.run(FIRMWARE, **BRIEFLY)
+
+    return Parser(["".join(f" {each}\n" for each in f"{packets} {more}".split()).encode() + b"$g#67+\x03"], parse)
+
+
+def elves():
+    source = "void _start(void) { *(volatile int *)0xff670008 = 1; __builtin_trap(); }"
+    calling = source.replace("{", '{ __asm__("mov r7, #20; svc #0");')
+    flags = ["-nostdlib", "-Wl,-z,max-page-size=4096"]
+    built = [build(text, arch=arch, flags=flags) for text, arch in ((source, "aarch64"), (calling, "arm"))]
+
+    def parse(data):
+        with Board() as board:
+            return [each.location for each in board.run(saved("program.elf", data), **BRIEFLY).findings]
+
+    return Parser([each.read_bytes() for each in (FIRMWARE, *built)], parse)
+
+
+def system_calls(arch, names):
+    program, chance = build(HERE / "any_calls.c", arch=arch), random.Random(0)
+    known = [number.to_bytes(2, "little") for number, name in names.items() if name in CALLS and number < 512]
+
+    def parse(data):
+        with Board() as board:
+            board.run(program, stdin=data, **BRIEFLY)
+
+    return Parser([b"".join(number + chance.randbytes(6) for _ in range(4)) for number in known], parse)
+
+
+PARSERS = {each.__name__: each for each in (models, svd, sequences, state, traces, envelopes, gdb, elves)} | {
+    "aarch64_calls": partial(system_calls, "aarch64", AARCH64_CALLS),
+    "arm_calls": partial(system_calls, "arm", ARM_CALLS),
+}
