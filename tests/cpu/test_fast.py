@@ -21,12 +21,13 @@ def run(program, *args, fast, faults=()):
 @pytest.mark.parametrize("arch", ["aarch64", "arm"])
 def test_a_linux_program_prints_the_same(arch):
     checked, fast = (run(build(PROGRAMS / "bringup.c", arch=arch), fast=fast) for fast in (False, True))
-    assert_clean(fast, checked.stdout)
+    assert (fast.exit_status, fast.stdout) == (0, checked.stdout)
+    assert [each.rule for each in fast.findings] == [each.rule for each in checked.findings]
     assert fast.jobs == checked.jobs > 0
 
 
 def test_a_mistake_is_still_named(cli):
-    program = build("#include <signal.h>\nint main(void) { return *(volatile int *)8; }", arch="aarch64")
+    program = build("int main(void) { return *(volatile int *)8; }", arch="aarch64")
     finished = cli("run", program, "--fast")
     assert finished.status == 1 and "[unmapped-access]" in finished.stderr and "It drops" in finished.stderr
 
@@ -45,6 +46,7 @@ def test_an_interrupt_ends_a_wait_in_memory(isa):
             CORE(RSTN) = 1; CORE(CLK_EN) = 1;
             for (volatile int i = 0; i < 500000; i++) {}
             DMA(DMA_SRC) = IN_PHYS; DMA(DMA_DST) = MODEL_PHYS; CORE(TASK_CFG) = TASK_CNN;
+            DMA(DMA_OUT) = OUT_PHYS;
             install_vectors(); INT(INT_ENABLE) = ST_DONE; unmask(); START_JOB();
             while (!done) {}
             return 0;

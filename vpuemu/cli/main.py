@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -12,7 +13,10 @@ from vpuemu.status import ExitStatus
 
 
 def main() -> NoReturn:
+    # Starting up makes many objects and little garbage, and what is left at the end need not be searched either.
+    gc.set_threshold(100_000)
     status = run_command(sys.argv[1:])
+    gc.freeze()
     for stream in (sys.stdout, sys.stderr):
         try:
             if stream is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sysconfig
 import traceback
@@ -18,10 +19,16 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def is_users_file(file: str) -> bool:
+    return not file.startswith(_library_prefixes())
+
+
+@functools.cache
+def _library_prefixes() -> tuple[str, ...]:
     import vpumodel
 
-    libraries = (sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
-    return not file.startswith((_PACKAGE, os.path.dirname(vpumodel.__file__) + os.sep, "<", *libraries))
+    paths = sysconfig.get_paths()
+    libraries = (paths[name] + os.sep for name in ("stdlib", "purelib", "platlib"))
+    return _PACKAGE, os.path.dirname(vpumodel.__file__) + os.sep, "<", *libraries
 
 
 def at_definition(method: Callable[..., object], problem: object) -> DeviceModelError:
