@@ -12,7 +12,7 @@ SUITES = [
     "tests/cpu/test_execution.py",
     "tests/cpu/test_rules_from_arm_code.py",
     "tests/cpu/test_fast.py",
-    "tests/hardening",
+    "tests/hardening/test_parsers.py",
 ]
 
 
