@@ -72,8 +72,9 @@ def test_python_under_faults_and_pairs_of_them():
 
 def test_c_under_faults_and_pairs_of_them(c_service):
     statuses = set()
+    settings = {"max_stable_mhz": 750, "syscall_time": "100us"}  # So a timeout takes a tenth as many polls.
     for seed, faults in enumerate(scenarios()):
-        with Board(faults=faults, seed=seed, settings={"max_stable_mhz": 750}) as board:
+        with Board(faults=faults, seed=seed, settings=settings) as board:
             gaps = watch(board)
             result = board.run(c_service, max_time="15s")
             assert (result.outcome, result.errors) == ("exited", []), faults
