@@ -9,7 +9,6 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -61,7 +60,7 @@ class _LocalCores(Executor):
     def submit(self, function: Any, /, *arguments: Any, **keywords: Any) -> Future[Any]:
         try:
             return self._pool.submit(function, *arguments, **keywords)
-        except BrokenProcessPool:
+        except (RuntimeError, OSError):  # While it is still breaking, a pool may say only that it is closed.
             self._pool = self._start()
             return self._pool.submit(function, *arguments, **keywords)
 
