@@ -31,8 +31,8 @@ def command(qtest: bool, **options: Any) -> int:
     with open_board(options) as board:
         session = (Qtest if qtest else Console)(board, click.echo, tell, colour=colour())
         source = io.TextIOWrapper(sys.stdin.buffer if sys.stdin else io.BytesIO(), "utf-8-sig", "replace")
-        at_prompt = isinstance(session, Console) and source.isatty()
-        for line in typed_lines(session) if at_prompt and isinstance(session, Console) else piped_lines(source):
+        prompt = session if isinstance(session, Console) and source.isatty() else None
+        for line in typed_lines(prompt) if prompt else piped_lines(source):
             session.take(line)
             if session.has_quit:
                 break
@@ -42,4 +42,4 @@ def command(qtest: bool, **options: Any) -> int:
             session.tell_findings()
         status = session.status
     # At a prompt, a mistyped line has been seen and typed again.
-    return ExitStatus.SUCCESS if at_prompt and status != ExitStatus.FINDING else status
+    return ExitStatus.SUCCESS if prompt and status != ExitStatus.FINDING else status

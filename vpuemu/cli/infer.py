@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from vpuemu.cli.options import INPUT_OPTIONS, board_options, fault_option, model_options, take_board
-from vpuemu.cli.session import refuse_clashes, tell_findings
+from vpuemu.cli.session import refuse_clashes, tell, tell_findings
 from vpuemu.report.text import one_line
 from vpuemu.status import ExitStatus
 from vpuemu.userfiles import OutputFile
@@ -64,4 +64,4 @@ def _describe(detection: Detection) -> str:
 
 
 def _say(message: str) -> None:
-    click.echo(f"vpuemu: {one_line(message)}", err=True)
+    tell(f"vpuemu: {one_line(message)}")

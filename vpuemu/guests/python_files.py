@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import sysconfig
 
 import vpudriver
+from vpuemu.machine.model_errors import python_library_folders
 
 _OWN_FOLDERS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.dirname(vpudriver.__file__) + os.sep)
-_LIBRARY_FOLDERS = (*(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")), "<frozen ")
+_LIBRARY_FOLDERS = (*python_library_folders(), "<frozen ")
 
 
 class _OwnFiles(dict[str, bool]):

@@ -26,9 +26,13 @@ def is_users_file(file: str) -> bool:
 def _library_prefixes() -> tuple[str, ...]:
     import vpumodel
 
+    return _PACKAGE, os.path.dirname(vpumodel.__file__) + os.sep, "<", *python_library_folders()
+
+
+@functools.cache
+def python_library_folders() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
-    libraries = (paths[name] + os.sep for name in ("stdlib", "purelib", "platlib"))
-    return _PACKAGE, os.path.dirname(vpumodel.__file__) + os.sep, "<", *libraries
+    return tuple(paths[name] + os.sep for name in ("stdlib", "purelib", "platlib"))
 
 
 def at_definition(method: Callable[..., object], problem: object) -> DeviceModelError:
