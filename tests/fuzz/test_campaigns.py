@@ -1,7 +1,9 @@
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -11,6 +13,7 @@ from tests.fuzz.bugs import mailbox_board
 from tests.support import POWER_UP, VPUEMU
 from vpuemu import Board
 from vpuemu.fuzz import check_sequence, fuzz_sequences, strategies
+from vpuemu.fuzz.workers import start_workers
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
@@ -31,8 +34,6 @@ def test_a_stopped_campaign_resumes(tmp_path, stop, status):
 
 
 def test_local_workers_outlive_the_death_of_one(tmp_path):
-    import multiprocessing
-
     killed = []
 
     def kill_one(result):
@@ -43,6 +44,43 @@ def test_local_workers_outlive_the_death_of_one(tmp_path):
         board={"name": mailbox_board(tmp_path)}, runs=4000, workers=2, out=tmp_path / "o", progress=kill_one
     )
     assert killed and result.runs == 4000
+
+
+@pytest.mark.parametrize("death", ["before_its_order", "while_it_answers"])
+def test_a_dead_worker_neither_kills_nor_hangs_the_campaign(death):
+    script = """
+import multiprocessing, os, signal, sys
+from concurrent.futures import BrokenExecutor
+from multiprocessing.connection import Connection
+from vpuemu.fuzz.workers import start_workers
+
+def before_its_order():
+    for each in multiprocessing.active_children():
+        each.kill(), each.join()
+    workers.executor.submit(len, "").exception()
+    return workers.executor.submit(len, bytes(1 << 22))
+
+def answer_by_half():
+    send = Connection._send
+    Connection._send = lambda self, data: (send(self, data[: len(data) // 2 + 4]), os._exit(1))
+    return bytes(1000)
+
+def while_it_answers():
+    return workers.executor.submit(answer_by_half)
+
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # As many scripts and some libraries do.
+with start_workers(2, None) as workers:
+    assert workers.executor.submit(len, "a").result() == 1
+    assert isinstance(globals()[sys.argv[1]]().exception(), BrokenExecutor)
+    assert workers.executor.submit(len, "ab").result() == 2
+"""
+    subprocess.run([sys.executable, "-c", script, death], check=True, timeout=60)
+
+
+def test_an_error_in_a_worker_is_raised_with_its_traceback():
+    with start_workers(2, None) as workers, pytest.raises(ValueError, match="Traceback") as raised:
+        workers.executor.submit(int, "x").result()
+    assert "invalid literal" in str(raised.value)
 
 
 def test_a_cluster_finishes_with_a_worker_killed_midway(tmp_path):

@@ -1,13 +1,22 @@
 import re
+import signal
 from pathlib import Path
 
 import pytest
-from vcdvcd import VCDVCD
 
 from tests.cross import build
 from tests.support import POWER_UP
 
 BRINGUP = Path(__file__).parents[1] / "programs" / "bringup.c"
+
+
+def read_waves(path):
+    # Importing vcdvcd makes a broken pipe fatal for the whole process.
+    earlier = signal.getsignal(signal.SIGPIPE)
+    from vcdvcd import VCDVCD
+
+    signal.signal(signal.SIGPIPE, earlier)
+    return VCDVCD(path)
 
 
 @pytest.fixture
@@ -59,7 +68,7 @@ def test_an_exported_sequence_does_the_same(cli, trace, flags, options, words):
 
 def test_the_waveform_is_read_by_another_parser(cli, trace):
     cli("trace", "export", trace("t"), "--vcd", "t.vcd")
-    waves = VCDVCD("t.vcd")
+    waves = read_waves("t.vcd")
     assert [value for _, value in waves["vpu.job"].tv] == list("0101010")
     (clock_on, _), (_, task) = waves["CORE.CLK_EN"].tv[-1], waves["CORE.TASK_CFG_fields.TYPE"].tv[-1]
     time, event = waves["vpu.power_event"].tv[-1]

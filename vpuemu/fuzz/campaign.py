@@ -8,8 +8,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 
 from vpuemu.errors import VpuemuError
 from vpuemu.fuzz.batch import Harvest, Order, run_batch, target_for
@@ -92,7 +91,7 @@ class Campaign:
             harvest = future.result()
         except Exception as error:
             # Dask raises KilledWorker once a batch has lost several workers.
-            if not isinstance(error, BrokenProcessPool) and type(error).__name__ != "KilledWorker":
+            if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":
                 raise
             self._lost += 1
             if self._lost > _MOST_LOST_IN_A_ROW:

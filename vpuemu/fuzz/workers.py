@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-import copy
 import multiprocessing
 import os
 import signal
 import threading
+import traceback
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
 from vpuemu.errors import InputError
@@ -36,7 +40,7 @@ def start_workers(count: int, scheduler: str | None) -> Iterator[Workers]:
         yield Workers(_Here(), lambda: 1)
     else:
         with _LocalCores(count) as pool:
-            yield Workers(pool, lambda: count + 1)
+            yield Workers(pool, lambda: count)
 
 
 class _Here(Executor):
@@ -47,39 +51,69 @@ class _Here(Executor):
 
 
 class _LocalCores(Executor):
-    """A pool that outlives the death of a worker, and does not wait for its batches at the end."""
+    """Each worker has a socket of its own, so that one which dies, even halfway through an answer, loses one batch.
+
+    ``ProcessPoolExecutor`` shares its pipes: there such a death can hang the campaign, or kill it with SIGPIPE.
+    """
 
     def __init__(self, count: int) -> None:
-        self._count = count
-        self._pool = self._start()
+        self._processes: list[BaseProcess] = []
+        self._idle = deque(self._start_worker() for _ in range(count))
+        self._couriers = ThreadPoolExecutor(
+            count, "courier", signal.pthread_sigmask, (signal.SIG_BLOCK, [signal.SIGPIPE])
+        )
 
-    def _start(self) -> ProcessPoolExecutor:
+    def _start_worker(self) -> Connection:
+        ours, theirs = multiprocessing.Pipe()
         # Forked, so that a script which starts a campaign needs no `if __name__ == "__main__"`.
-        return ProcessPoolExecutor(self._count, multiprocessing.get_context("fork"), _serve_the_parent)
+        process = multiprocessing.get_context("fork").Process(target=_serve, args=(theirs, os.getpid()))
+        with theirs:
+            process.start()
+        self._processes.append(process)
+        return ours
 
     def submit(self, function: Any, /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        worker = self._idle.pop() if self._idle else self._start_worker()
+        return self._couriers.submit(self._ask, worker, partial(function, *arguments, **keywords))
+
+    def _ask(self, worker: Connection, call: Callable[[], object]) -> object:
         try:
-            return self._pool.submit(function, *arguments, **keywords)
-        except (RuntimeError, OSError):  # While it is still breaking, a pool may say only that it is closed.
-            self._pool = self._start()
-            return self._pool.submit(function, *arguments, **keywords)
+            worker.send(call)
+            answer, error = worker.recv()
+        except (EOFError, OSError):
+            worker.close()
+            raise BrokenExecutor("a worker died") from None
+        self._idle.append(worker)
+        if error:
+            raise error
+        return answer
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        for process in copy.copy(self._pool._processes).values():
+        for process in self._processes:
             process.kill()
-        self._pool.shutdown(cancel_futures=True)
+            process.join()
+        self._couriers.shutdown(cancel_futures=True)
+        while self._idle:
+            self._idle.pop().close()
 
 
-def _serve_the_parent() -> None:
+def _serve(campaign: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent = os.getppid()
 
-    def leave_with_it() -> None:
+    def leave_with_the_parent() -> None:
         while os.getppid() == parent:
             threading.Event().wait(0.5)
         os._exit(1)
 
-    threading.Thread(target=leave_with_it, daemon=True).start()
+    threading.Thread(target=leave_with_the_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while call := campaign.recv():
+            try:
+                reply: tuple[object, BaseException | None] = call(), None
+            except BaseException as error:
+                error.add_note(f"In a worker:\n{traceback.format_exc()}")
+                reply = None, error
+            campaign.send(reply)
 
 
 @contextmanager
