@@ -20,6 +20,9 @@ setup(
             for inner in find_namespace_packages(folder, exclude=["*__pycache__"])
         ),
     ],
-    ext_modules=[Extension("vpuemu.native._python_port", ["vpuemu/native/python/port.c"])],
+    ext_modules=[
+        Extension(f"vpuemu.native._python_{name}", [f"vpuemu/native/python/{name}.c"])
+        for name in ("fields", "lines", "port")
+    ],
     cffi_modules=["vpuemu/native/build.py:ffibuilder"],
 )

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 _ELF_MAGIC = b"\x7fELF"
 _LONGEST_RAW_IMAGE = 1 << 30
-_LONGEST_SCRIPT = 64 << 20
 
 Loader = Callable[[Machine, Path, GuestOptions, str | None], Guest]
 
@@ -104,11 +103,6 @@ def _load_sequence(machine: Machine, program: Path, options: GuestOptions, kind:
 def _load_script(machine: Machine, program: Path, options: GuestOptions, kind: str | None, function: str = "") -> Guest:
     from vpuemu.guests.script.guest import ScriptGuest
 
-    source = read_input(program, limit=_LONGEST_SCRIPT)
-    try:
-        compile(source, program, "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
-        raise InputError(f"{program} is not a Python script: {error}") from None
     return ScriptGuest(machine, program, options, function)
 
 

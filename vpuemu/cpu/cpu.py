@@ -303,6 +303,7 @@ class Cpu(CpuRegisters):
     def _arm_timer(self) -> None:
         deadline = self.timer.deadline
         self._c.timer_at = NEVER if deadline is None else min(deadline, NEVER)
+        self._c.has_timer_enabled = self.timer.is_enabled
 
     @property
     def interrupt_pending(self) -> bool:

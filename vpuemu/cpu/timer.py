@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from vpuemu.cpu.arch import Encoding
 from vpuemu.machine.clock import Clock
+from vpuemu.native.core import lib
 from vpuemu.units import SECOND
 
-FREQUENCY = 24_000_000
+FREQUENCY: int = lib.TIMER_FREQUENCY
 
 _ENABLE, _MASK, _FIRED = 1, 2, 4
 _PHYSICAL, _VIRTUAL = 0, 1
@@ -50,6 +51,10 @@ class GenericTimer:
         """From when the timer interrupts. It may be in the past."""
         armed = [each.time_ns for each in self.comparators if each.control & (_ENABLE | _MASK) == _ENABLE]
         return min(armed, default=None)
+
+    @property
+    def is_enabled(self) -> bool:
+        return any(each.control & _ENABLE for each in self.comparators)
 
     def read(self, register: Encoding, limit: int | None) -> int | None:
         """Return what the register reads as, or None if it is not ours. A tight loop is not hurried past ``limit``."""

@@ -6,11 +6,10 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 from vpuemu.fuzz.target import feature
-
-_LINE_BITS = 20
+from vpuemu.native._python_lines import LINE_BITS, Tracer
 
 
 class OutOfLines(BaseException):
@@ -31,63 +30,37 @@ class Branches:
         self.lines_run = 0
         self._files: dict[str, int] = {}
         self.followed: dict[int, str] = {}
-        self._earlier: Any = None
-        self._count_lines: Callable[[], int] = lambda: 0
+        self._halfway_ns = 0
+        self._running: list[tuple[Tracer, Any]] = []
 
     def __enter__(self) -> None:
-        arcs = self.arcs = set()
-        add, files, budget = arcs.add, self._files, self.budget
-        count, halfway_ns = 0, -1
-
-        def on_call(frame: FrameType, event: str, argument: object) -> Any:
-            file = frame.f_code.co_filename
-            key = files[file] if file in files else self._key_of(file)
-            if not key:
-                return None
-            previous = 0
-
-            def on_line(frame: FrameType, event: str, argument: object) -> Any:
-                nonlocal previous, count, halfway_ns
-                line = frame.f_lineno if event == "line" else 0
-                add(key | previous << _LINE_BITS | line)
-                previous = line
-                count += 1
-                if count >= budget // 2:
-                    if halfway_ns < 0:
-                        halfway_ns = self._now()
-                    if count >= budget:
-                        raise OutOfLines(frame, halfway_ns == self._now())
-                return on_line
-
-            return on_line
-
-        self._count_lines = lambda: count
-        self._earlier = sys.gettrace()
-        sys.settrace(on_call)
+        self.arcs = set()
+        tracer = Tracer(self, self._files, self.arcs, self.budget)
+        self._running.append((tracer, sys.gettrace()))
+        tracer.start()
 
     def __exit__(self, *exception: object) -> None:
-        sys.settrace(self._earlier)
-        self.lines_run = self._count_lines()
+        tracer, earlier = self._running.pop()
+        sys.settrace(earlier)
+        self.lines_run = tracer.lines_run()
 
-    @staticmethod
-    def unfollowed(function: Callable[..., None], *arguments: object) -> None:
-        """Make a call at full speed."""
-        tracer = sys.gettrace()
-        sys.settrace(None)
-        function(*arguments)
-        sys.settrace(tracer)
+    def _on_halfway(self, frame: FrameType) -> None:
+        self._halfway_ns = self._now()
+
+    def _on_spent(self, frame: FrameType) -> NoReturn:
+        raise OutOfLines(frame, self._halfway_ns == self._now())
 
     def _key_of(self, file: str) -> int:
         # Its last two parts name a file on every machine of a cluster.
         key = feature("/".join(file.split(os.sep)[-2:])) >> 12 | 1 if self._follows(file) else 0
-        self._files[file] = key << 2 * _LINE_BITS
+        self._files[file] = key << 2 * LINE_BITS
         if key:
             self.followed[key] = file
         return self._files[file]
 
     def lines(self, features: set[int]) -> dict[str, dict[int, bool]]:
         """For each file that was entered, whether each line of its functions is among the features."""
-        reached = {(each >> 2 * _LINE_BITS, each & (1 << _LINE_BITS) - 1) for each in features}
+        reached = {(each >> 2 * LINE_BITS, each & (1 << LINE_BITS) - 1) for each in features}
         found = {}
         for key, file in self.followed.items():
             with open(file, "rb") as source:

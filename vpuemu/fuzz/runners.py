@@ -57,7 +57,7 @@ def start_runner(
     """Return None for a program that is no driver."""
     options = replace(options, stdout=_Nowhere(), stderr=_Nowhere())
     machine.console = options.stdout.write
-    machine.clock.reads_to_double = _READS_TO_DOUBLE
+    machine.clock.hurry_loops(_READS_TO_DOUBLE)
     machine.start_run()
     guest = load_guest(machine, program, options, kind)
     if isinstance(guest, ScriptGuest):
@@ -147,7 +147,7 @@ class _PythonRunner:
     def __init__(self, machine: Machine, guest: ScriptGuest) -> None:
         self._machine, self._guest = machine, guest
         self._saved = machine.snapshot()
-        self._branches = Branches(
+        self._branches = guest.observer = Branches(
             lambda file: is_users_file(file) and Path(file).is_file(), lambda: machine.clock.now, 1 << 60
         )
         self._has_budget = False
@@ -157,8 +157,7 @@ class _PythonRunner:
         machine.restore(self._saved)
         set_up()
         try:
-            with branches:
-                ending = self._guest.run()
+            ending = self._guest.run()
         except OutOfLines as over:
             ending = Ending("budget", message=f"out of instructions in {over.function}")
         except RunEnded as ended:

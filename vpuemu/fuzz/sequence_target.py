@@ -29,6 +29,7 @@ from vpuemu.machine.device import Device
 from vpuemu.machine.fuzzing import Invariant, InvariantBroken, check_invariants, invariants_of
 from vpuemu.machine.machine import Machine
 from vpuemu.machine.model_errors import LONGEST_HANDLER_SECONDS, ModelHang, guard_against_hangs, is_users_file
+from vpuemu.native._python_lines import untraced
 from vpuemu.native.core import ffi
 from vpuemu.report.text import short_path
 
@@ -164,7 +165,7 @@ class SequenceTarget(Target):
                 for step in steps:
                     execute(step)
                     if frequent:
-                        self.branches.unfollowed(check_invariants, frequent)
+                        untraced(check_invariants, frequent)
                 finished = True
             check_invariants(self._invariants)
         except RunEnded as ended:

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
 from types import CodeType, FrameType
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, cast
 
 from vpudriver.errors import AccessError
 from vpudriver.memory import Buffer, PhysicalMemory, Window
@@ -29,6 +29,19 @@ __all__ = ["EmulatedDevMem"]
 
 _lock_holders: weakref.WeakKeyDictionary[Machine, dict[str, weakref.ref[EmulatedDevMem]]] = weakref.WeakKeyDictionary()
 
+# Modules that are imported anew for each run bring new code, which must not pile up.
+_MOST_KNOWN_SITES = 4096
+
+
+class _KnownSites(NamedTuple):
+    """What a board's back ends share: the sites of call chains, and the code whose addresses name those."""
+
+    sites: dict[bytes, int]
+    code: list[CodeType]
+
+
+_known_sites: weakref.WeakKeyDictionary[Machine, _KnownSites] = weakref.WeakKeyDictionary()
+
 
 class EmulatedDevMem(PhysicalMemory):
     """``/dev/mem`` and a clock, both virtual. Findings name the caller's lines.
@@ -44,7 +57,10 @@ class EmulatedDevMem(PhysicalMemory):
         self._machine = machine
         self._opened_ns = machine.clock.now
         self._closed = False
-        self._kept_code: list[CodeType] = []
+        known = _known_sites.get(machine)
+        if known is None or len(known.sites) > _MOST_KNOWN_SITES:
+            known = _known_sites[machine] = _KnownSites({}, [])
+        self._kept_code = known.code
         # A poll is a run of ticks that repeat the same accesses, with no register write or clock read.
         self._last_tick: tuple[int, int, int] | None = None
         self._poll_length = self._next_probe = 0
@@ -56,7 +72,9 @@ class EmulatedDevMem(PhysicalMemory):
             ffi.addressof(lib, "bus_write"),
             ffi.addressof(core, "failed"),
         )
-        self._port = Port(self, is_own_file, *(int(ffi.cast("uintptr_t", pointer)) for pointer in pointers))
+        self._port = Port(
+            self, is_own_file, known.sites, *(int(ffi.cast("uintptr_t", pointer)) for pointer in pointers)
+        )
 
     def monotonic(self) -> float:
         self._check_open()

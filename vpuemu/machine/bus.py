@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from vpuemu.errors import InputError, RunEnded
@@ -48,6 +49,7 @@ class Bus:
         # The finding about the last read, if it was refused.
         self.refused_read: tuple[int, Mark] = (0, 0)
         self._refusal: Mark = 0
+        self._worded = lru_cache(maxsize=4096)(self._word)
         self.on_undecoded: list[Callable[[str, int, bool], None]] = []
         self._on_long_poll: Callable[[], None] | None = None
         self.listen(lib.NOTICE_BAD_ACCESS, self._on_bad_access)
@@ -153,10 +155,12 @@ class Bus:
         access, now = self.access, self._core.counters.now
         if not self.in_access:
             return Context(now)
-        register = self.registers[access.index] if access.index >= 0 else None
         value = access.value // (access.lanes & -access.lanes)
-        text = describe_access(register, access.address, access.size, value, write=bool(access.write))
-        return Context(now, access.site, register and register.path, text)
+        return Context(now, access.site, *self._worded(access.index, access.address, access.size, value, access.write))
+
+    def _word(self, index: int, address: int, size: int, value: int, write: int) -> tuple[str | None, str]:
+        register = self.registers[index] if index >= 0 else None
+        return register and register.path, describe_access(register, address, size, value, write=bool(write))
 
     def mark_of(self, index: int) -> Mark:
         """Return the finding that explains why a register lacks what the driver meant to write."""

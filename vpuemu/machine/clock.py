@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 
 from vpuemu.errors import RunEnded
 from vpuemu.native.core import NEVER, Core, lib
-from vpuemu.units import US, format_time
+from vpuemu.units import format_time
 
-# A loop that spends longer than this between two clock reads is doing work, and is not hurried.
-_TIGHT_LOOP_GAP_NS = 10 * US
 _MAX_EVENTS_AT_ONE_TIME = 100_000
 
 
@@ -42,17 +40,19 @@ class Clock:
         self.timers: list[Timer] = []
         self._serial = 0
         self._deadline: int | None = None
-        # A tight loop of clock reads: when it began, its last read, and the count of register writes then.
-        self._loop: tuple[int, int, int] | None = None
         self._is_held = False
-        self.reads = 0
-        self.reads_to_double = 100
+        self.hurry_loops(100)
         core.listeners[lib.NOTICE_DUE] = lambda a, b: None if self._is_held else self.advance_to(self._counters.now)
 
     @property
     def now(self) -> int:
         now: int = self._counters.now
         return now
+
+    @property
+    def reads(self) -> int:
+        reads: int = self._c.clock_reads
+        return reads
 
     @property
     def next_event(self) -> int | None:
@@ -132,7 +132,11 @@ class Clock:
         self.advance_to(time)
 
     def end_tight_loop(self) -> None:
-        self._loop = None
+        self._c.clock_loop.is_running = False
+
+    def hurry_loops(self, reads_to_double: int) -> None:
+        """In a tight loop, a clock read takes this fraction of the loop's time so far."""
+        self._c.reads_to_double = reads_to_double
 
     def read(self, cost: int, *, limit: int | None = None) -> int:
         """Read the clock as a guest does, spending ``cost``.
@@ -140,22 +144,16 @@ class Clock:
         In a tight loop a read takes 1% of the loop's time so far, so a long timeout needs about a thousand reads.
         That never passes the next event, or ``limit``.
         """
-        now, writes = self._counters.now, self._counters.writes
-        loop = self._loop
-        tight = loop is not None and loop[2] == writes and now - loop[1] <= _TIGHT_LOOP_GAP_NS + 10 * self._c.access_ns
-        began = loop[0] if loop and tight else now
-        hurried = min(
-            now + (now - began) // self.reads_to_double, self._c.next_event, NEVER if limit is None else limit
-        )
-        self.reads += 1
-        self._c.progress = 1
-        self.advance_to(max(now + cost, hurried))
-        self._loop = (began, self.now, writes)
-        return self.now
+        time: int = lib.clock_begin_read(self._c, cost, NEVER if limit is None else min(max(limit, 0), NEVER))
+        self.advance_to(time)
+        return time
 
     def save(self) -> ClockState:
-        return ClockState(tuple(self.timers), self._serial, self._loop)
+        loop = self._c.clock_loop
+        tight = (loop.began, loop.last_read, loop.writes) if loop.is_running else None
+        return ClockState(tuple(self.timers), self._serial, tight)
 
     def load(self, state: ClockState) -> None:
-        self.timers, self._serial, self._loop = list(state.timers), state.serial, state.loop
+        self.timers, self._serial = list(state.timers), state.serial
+        self._c.clock_loop = (*state.loop, True) if state.loop else (0, 0, 0, False)
         self._rearm()

@@ -13,6 +13,8 @@ PAGE_SIZE = 4096
 PRIVATE_SIZE = 1 << 30
 MAX_RAM = 64 << 30
 
+_READS, _WRITES, _ONCE_A_SITE = lib.WATCH_READS, lib.WATCH_WRITES, lib.WATCH_ONCE_A_SITE
+
 Bytes = bytes | bytearray | memoryview
 
 
@@ -203,32 +205,28 @@ class Memory:
 
     def watch(self, owner: str, watches: Sequence[Watch]) -> None:
         """Replace all of one owner's watches."""
-        self.set_watches((*(watch for watch in self.watches if watch.owner != owner), *watches))
+        others = [watch for watch in self.watches if watch.owner != owner]
+        for watch in watches:
+            if watch.size and self.region_at(watch.address, watch.size):
+                others.append(watch)
+            else:
+                others += (watch._replace(address=at, size=size) for at, size in self._parts(watch.address, watch.size))
+        self.set_watches(tuple(others))
 
     def is_guarded(self, address: int, size: int) -> bool:
         """Whether some of the range is watched by one that may refuse an access."""
         near = (each for each in self.watches if each.address < address + size and address < each.address + each.size)
         return any(not watch.once_a_site for watch in near)
 
-    def set_watches(self, watches: Sequence[Watch]) -> None:
-        clipped = tuple(
-            watch._replace(address=start, size=size)
-            for watch in watches
-            for start, size in self._parts(watch.address, watch.size)
-        )
-        if len(clipped) > lib.MAX_WATCHES:
+    def set_watches(self, watches: tuple[Watch, ...]) -> None:
+        """Each must lie within one region, as those of ``watches`` do."""
+        if len(watches) > lib.MAX_WATCHES:
             raise NotModelled(f"more than {lib.MAX_WATCHES} buffers are in use by jobs at once")
-        if clipped or self.watches:
-            self.watches = clipped
+        if watches or self.watches:
+            self.watches = watches
             packed = [
-                (
-                    watch.address,
-                    watch.address + watch.size,
-                    watch.reads * lib.WATCH_READS
-                    | watch.writes * lib.WATCH_WRITES
-                    | watch.once_a_site * lib.WATCH_ONCE_A_SITE,
-                )
-                for watch in clipped
+                (address, address + size, reads * _READS | writes * _WRITES | once * _ONCE_A_SITE)
+                for _, address, size, reads, writes, once in watches
             ]
             lib.memory_set_watches(self._c, packed, len(packed))
 

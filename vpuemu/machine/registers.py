@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from vpuemu.errors import unknown_name
 from vpuemu.machine.findings import Cause, Mark
+from vpuemu.native._python_fields import Fields
+from vpuemu.native.core import ffi
 from vpuemu.regmap.model import Register
 
 if TYPE_CHECKING:
@@ -21,47 +24,36 @@ class Seat(NamedTuple):
     declaration: Register
 
 
-class LiveRegister:
+class _Context(NamedTuple):
+    bus: Bus
+    state: Any
+    shift: int
+
+
+class LiveRegister(Fields):
     """``value`` is the whole register, and each field is an attribute or an item."""
 
-    __slots__ = ("_bus", "_fields", "_index", "_reads", "_shift", "_state", "declaration")
-    _bus: Bus
-    _fields: dict[str, tuple[int, int]]
-    _index: int
-    _reads: set[int]
-    _shift: int
-    _state: Any
+    __slots__ = ()
+    _context: _Context
     declaration: Register
     value: int
 
-    def __init__(self, bus: Bus, seat: Seat, reads: set[int]) -> None:
+    def __new__(cls, bus: Bus, seat: Seat, reads: set[int]) -> Self:
         index, shift, register = seat
-        fields = {"value": (shift, (1 << register.size) - 1 << shift)}
-        values = (bus, fields, index, reads, shift, bus.states[index], register)
-        for name, value in zip(self.__slots__, values, strict=True):
-            object.__setattr__(self, name, value)
+        address = int(ffi.cast("uintptr_t", ffi.addressof(bus.states, index, "value")))
+        return super().__new__(cls, address, index, reads, register, _Context(bus, bus.states[index], shift))
 
-    def _place(self, name: str) -> tuple[int, int]:
+    def _mask_of(self, name: str) -> int:
         if name.startswith("__"):
             raise AttributeError(name)
-        field = self.declaration.field(name)
-        place = self._fields[name] = field.lsb + self._shift, field.mask << self._shift
-        return place
+        register = self.declaration
+        return ((1 << register.size) - 1 if name == "value" else register.field(name).mask) << self._context.shift
 
-    def __getitem__(self, name: str) -> int:
-        lsb, mask = self._fields.get(name) or self._place(name)
-        self._reads.add(self._index)
-        value: int = (self._state.value & mask) >> lsb
-        return value
-
-    def __setitem__(self, name: str, value: int) -> None:
-        lsb, mask = self._fields.get(name) or self._place(name)
-        if value < 0 or value << lsb & ~mask:
-            raise ValueError(f"{value:#x} does not fit in {self.declaration.path}.{name}".removesuffix(".value"))
-        self._state.value = self._state.value & ~mask | value << lsb
-
-    __getattr__ = __getitem__
-    __setattr__ = __setitem__
+    def _fit(self, name: str, value: Any) -> int:
+        number = operator.index(value | 0)  # NumPy's truth values become numbers too.
+        if not 0 <= number < 1 << self._mask_of(name).bit_count():
+            raise ValueError(f"{number:#x} does not fit in {self.declaration.path}.{name}".removesuffix(".value"))
+        return number
 
     @property
     def path(self) -> str:
@@ -70,24 +62,24 @@ class LiveRegister:
     @property
     def written(self) -> bool:
         """Whether software has written it since reset."""
-        return bool(self._state.written_bits)
+        return bool(self._context.state.written_bits)
 
     @property
     def mark(self) -> Mark:
         """The finding that lost a write to it. Pass it as ``because`` when its value trips a rule."""
-        return self._bus.mark_of(self._index)
+        return self._context.bus.mark_of(self._index)
 
     @property
     def last_write(self) -> Cause | None:
         """Pass it as ``cause`` to show that write with a finding."""
-        state = self._state
+        state = self._context.state
         return (
             Cause(f"wrote {self.path} = {state.value:#x}", state.write_site, state.written_at) if self.written else None
         )
 
     def spoil(self, mark: Mark) -> None:
         """Say that a write to it was lost. The mark stays until the next write or a reset."""
-        self._state.mark = mark
+        self._context.state.mark = mark
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, int):
@@ -101,7 +93,7 @@ class LiveRegister:
         raise TypeError(f"{self.path} is a register, and has no truth value: use its .value, or one of its fields")
 
     def __repr__(self) -> str:
-        return f"<{self.path} = {self._state.value:#x}>"
+        return f"<{self.path} = {self._context.state.value:#x}>"
 
 
 class Registers:

@@ -19,7 +19,15 @@ class _Owner(Protocol):
 
 class Port:
     def __init__(
-        self, owner: _Owner, is_own_file: dict[str, bool], machine: int, read: int, write: int, failed: int, /
+        self,
+        owner: _Owner,
+        is_own_file: dict[str, bool],
+        sites: dict[bytes, int],
+        machine: int,
+        read: int,
+        write: int,
+        failed: int,
+        /,
     ) -> None:
         """The integers are the addresses of a machine that ``owner`` keeps alive, the bus's functions, and its flag."""
 

@@ -123,8 +123,16 @@ typedef struct {
     uint32_t barrier_epoch, stale_site, clear_cache_site, forced_count;
 } Counters;
 
+/* A tight loop of clock reads: when it began, its last read, and the count of register writes then. */
+typedef struct {
+    uint64_t began, last_read, writes;
+    uint8_t is_running;
+} ClockLoop;
+
 typedef struct {
     Counters counters;
+    ClockLoop clock_loop;
+    uint64_t clock_reads, reads_to_double;
     uint64_t next_event;
     uint64_t attention_at; /* the CPU leaves its fast path at this time */
     uint64_t instruction_ns, access_ns;
@@ -169,6 +177,8 @@ int32_t bus_find(Machine *m, uint64_t address, uint32_t size, int write);
 uint64_t bus_value_after(const Machine *m, int32_t index, uint64_t value, uint64_t lanes);
 void bus_reset_device(Machine *m, uint32_t device);
 
+uint64_t clock_begin_read(Machine *m, uint64_t cost, uint64_t limit);
+
 void trace_event(Machine *m, uint64_t serial);
 uint32_t site_intern(Machine *m, uint32_t parent, uint64_t key);
 
@@ -194,6 +204,7 @@ void snapshot_free(Snapshot *snapshot);
 
 /* ---- The CPU ---- */
 
+#define TIMER_FREQUENCY 24000000
 #define PAGE_READ 1
 #define PAGE_WRITE 2
 #define PAGE_EXECUTE 4
@@ -228,7 +239,7 @@ typedef struct {
     uint64_t last_pc;
     uint32_t last_opcode; /* a 32-bit Thumb instruction has its first halfword on top */
     uint32_t site_root;
-    uint8_t last_thumb, takes_interrupts, orders_stores;
+    uint8_t last_thumb, takes_interrupts, orders_stores, has_timer_enabled;
     uint64_t stop_address;
     uint32_t stop_detail; /* the access that faulted, the exception's number or Unicorn's error */
 

@@ -205,7 +205,8 @@ void cpu_finish_system_instruction(Cpu *cpu)
 {
     if (cpu->in->system_pending) {
         cpu->in->system_pending = 0;
-        notify(cpu->in->m, NOTICE_SYSTEM, 0, 0);
+        if (!clock_answer_count(cpu))
+            notify(cpu->in->m, NOTICE_SYSTEM, 0, 0);
     }
 }
 

@@ -113,6 +113,9 @@ int calls_repeat_branch(const Cpu *cpu, uint64_t pc);
 int calls_leave_handler(Cpu *cpu);
 int calls_is_exception_return(int set, uint32_t op);
 
+/* clock.c */
+int clock_answer_count(Cpu *cpu);
+
 /* coverage.c */
 void coverage_note(Cpu *cpu);
 

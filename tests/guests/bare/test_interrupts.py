@@ -146,3 +146,21 @@ def test_a_mistake_in_a_handler_is_found_at_its_line(isa):
         int main(void) { install_vectors(); set_alarm_ms(1); unmask(); wfi(); return 0; }
     """
     assert only_finding(run_firmware(source, isa), "clock-before-reset", source).location.function == "on_irq"
+
+
+@each_instruction_set
+def test_the_count_reads_alike_beside_a_distant_alarm(isa):
+    # With no alarm the C core answers the read, and with one the timer's model does.
+    source = """
+        static volatile int is_enabled = ENABLED;
+        int main(void) {
+            set_alarm_ms(80000);
+            SET("cntv_ctl_el0", "c14, c3, 1", is_enabled - 1);
+            uint64_t start = ticks(), now, sum = 0;
+            while ((now = ticks()) < start + 24000 * 3000) sum = sum * 31 + now;
+            return 1 + (uint32_t)(sum ^ sum >> 32) % 251;
+        }
+    """
+    quick, modelled = (run_firmware(source.replace("ENABLED", flag), isa) for flag in "12")
+    assert (quick.outcome, quick.exit_code) == ("exited", modelled.exit_code)
+    assert 3e9 <= quick.virtual_ns < 3.1e9

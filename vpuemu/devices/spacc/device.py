@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 from vpuemu.devices import networks
 from vpuemu.devices.spacc import ciphers, hints, options, rules
@@ -23,6 +24,8 @@ _NS_A_REQUEST, _NS_A_BYTE = 2000, 1
 _LONGEST_ENVELOPE = 4096
 _REMEMBERED = 64
 _VPU_FETCH = "vpu.model"
+
+_derive_key = lru_cache(maxsize=16)(protected.derive_key)
 
 
 class Failure(IntEnum):
@@ -74,7 +77,7 @@ class Spacc(Device):
         ends = [at for each in state.plaintext for at in (each.address, each.address + each.size - 1)]
         if any(self.dma.inspect(at, 1) != b"\0" for at in ends):
             return False
-        keys = [key for key in (state.model_key, protected.derive_key(state.fuses, "system")) if key]
+        keys = [key for key in (state.model_key, _derive_key(state.fuses, "system")) if key]
         if any(key in self.dma.inspect(*each[1:]) for each in state.public for key in keys):
             return False
         return state.admitted <= {f"{self.name}.protected", _VPU_FETCH}
@@ -188,7 +191,7 @@ class Spacc(Device):
         state, source, destination = self.state, request.source, request.destination
         key, iv = state.model_key, state.model_iv
         if not request.uses_model_key:
-            key, iv = protected.derive_key(state.fuses, "system"), 0
+            key, iv = _derive_key(state.fuses, "system"), 0
         if not key:
             return Failure.KEY_INVALID
         port = self.port("protected") if request.uses_model_key else self.dma
@@ -218,7 +221,7 @@ class Spacc(Device):
                 return Failure.REFUSED
             state.fuses = self.dma.read(source.address, source.size, "source")
             return Failure.NONE
-        found = (protected.derive_key(state.fuses, "model"), 0) if state.fuses else None
+        found = (_derive_key(state.fuses, "model"), 0) if state.fuses else None
         if request.operation == Operation.UNWRAP:
             envelope = self.dma.read(source.address, min(source.size, _LONGEST_ENVELOPE), "envelope")
             found = ciphers.unwrap(envelope, self.setting("chip_key"))

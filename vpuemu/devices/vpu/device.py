@@ -103,7 +103,7 @@ class VpuDevice(Device):
     def _change_load(self, written: int = 0) -> None:
         core = self.regs.CORE
         running = core.CLK_EN.EN
-        self.state.heat = self._heat._replace(
+        self.state.heat = self._heat.under_load(
             toward_celsius=heat.loaded_celsius(self.mhz) if running and self.job else heat.IDLE_CELSIUS,
             watts=running * (heat.IDLE_WATTS if core.IDLE_CTRL.IDLE and not self.job else heat.ACTIVE_WATTS),
         )

@@ -32,6 +32,9 @@ class Heat(NamedTuple):
         joules = self.joules + self.watts * elapsed / SECOND
         return Heat(time_ns, celsius, max(self.peak_celsius, celsius), joules, toward, self.watts)
 
+    def under_load(self, toward_celsius: float, watts: float) -> Heat:
+        return Heat(*self[:4], toward_celsius, watts)
+
     @property
     def millidegrees(self) -> int:
         return round(self.celsius * 1000)

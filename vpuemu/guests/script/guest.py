@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import io
 import os
-import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, BinaryIO
 
 from vpuemu.errors import DeviceModelError, InputError, RunEnded, unknown_name
@@ -21,9 +20,11 @@ from vpuemu.guests.script.session import Session
 from vpuemu.machine.cpu_time import TICK_SECONDS, on_cpu_ticks
 from vpuemu.machine.machine import Machine
 from vpuemu.units import format_time
+from vpuemu.userfiles import read_input
 
 # How --max-instructions bounds a script that uses no virtual time.
 _INSTRUCTIONS_A_SECOND = 100_000_000
+_LONGEST_SCRIPT = 64 << 20
 
 Driver = Callable[[Any], object]
 
@@ -42,6 +43,10 @@ class ScriptGuest:
         self._time_ns = options.max_time_ns if options.until_ns is None else options.until_ns
         self._limit = machine.clock.now + self._time_ns
         self._idle_ticks, self._last_ns = 0, -1
+        # Compiled once, so that a fuzzer's later runs find their call sites known.
+        self._entry = _compile(program) if isinstance(program, Path) else program
+        # Entered around the script's own code alone, for a fuzzer to follow it.
+        self.observer: AbstractContextManager[None] = nullcontext()
 
     def run(self) -> Ending:
         machine, options = self._machine, self._options
@@ -62,7 +67,8 @@ class ScriptGuest:
 
     def _run_in(self, session: Session) -> Ending:
         try:
-            result = self._start(session)
+            with self.observer:
+                result = self._start(session)
         except SystemExit as request:
             if request.code is None or isinstance(request.code, int):
                 return Ending("exited", (request.code or 0) & 0xFF)
@@ -75,9 +81,9 @@ class ScriptGuest:
         return Ending("exited", result & 0xFF if type(result) is int else 0)
 
     def _start(self, session: Session) -> object:
-        if not isinstance(self._program, Path):
-            return self._program(session)
-        names = runpy.run_path(str(self._program.absolute()), run_name="__driver__" if self._function else "__main__")
+        if not isinstance(self._entry, CodeType):
+            return self._entry(session)
+        names = _run_as_module(self._entry, "__driver__" if self._function else "__main__")
         if self._function and not callable(names.get(self._function)):
             raise unknown_name("function", self._function, (name for name, value in names.items() if callable(value)))
         return names[self._function](session) if self._function else None
@@ -122,6 +128,28 @@ class _Borrowed(io.BufferedIOBase):
         return len(content)
 
 
+def _compile(script: Path) -> CodeType:
+    source = read_input(script, limit=_LONGEST_SCRIPT)
+    try:
+        return compile(source, script.absolute(), "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"{script} is not a Python script: {error}") from None
+
+
+def _run_as_module(code: CodeType, name: str) -> dict[str, Any]:
+    module, earlier = ModuleType(name), sys.modules.get(name)
+    module.__file__ = code.co_filename
+    sys.modules[name] = module
+    try:
+        exec(code, vars(module))
+    finally:
+        if earlier:
+            sys.modules[name] = earlier
+        else:
+            sys.modules.pop(name, None)
+    return vars(module)
+
+
 def _as_text(stream: BinaryIO) -> io.TextIOWrapper[Any]:
     return io.TextIOWrapper(_Borrowed(stream), "utf-8", "backslashreplace", write_through=True)
 
@@ -139,9 +167,7 @@ def _restore(arguments: list[str], path: list[str], environment: dict[str, str],
 
 def _uncaught(error: Exception) -> Ending:
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [
-        frame for frame in report.stack if not is_own_file[frame.filename] and "runpy" not in frame.filename
-    ]
+    report.stack[:] = [frame for frame in report.stack if not is_own_file[frame.filename]]
     print("".join(report.format()), end="", file=sys.stderr)
     own = [frame for frame in report.stack if not is_library_file(frame.filename)]
     place = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""

@@ -21,6 +21,7 @@ _HARDWARE = re.compile(r"/dev/(k?mem|port|gpiomem|watchdog\d*|uio\d+)\b")
 _HARDWARE_TOOL = re.compile(rf"\b(devmem2?|memtool)\b|{_HARDWARE.pattern}")
 _C_FUNCTIONS = re.compile(r"open(at)?(64)?|fopen(64)?|mmap(64)?|ioctl|syscall|system|u?sleep|nanosleep")
 _MISSING = object()
+_library_modules: set[str] = set()
 
 
 @contextmanager
@@ -48,7 +49,12 @@ def intercept(machine: Machine, files: Mapping[str, VirtualFile]) -> Iterator[Se
 
 def _imported_by_name(stand_ins: Mapping[int, Any]) -> list[tuple[Any, str, Any]]:
     """What the user's modules took earlier, as with ``from time import sleep``."""
-    modules = filter(is_users_module, list(sys.modules.values()))
+    modules = []
+    for name in sys.modules.keys() - _library_modules:
+        if is_users_module(module := sys.modules.get(name)):
+            modules.append(module)
+        elif getattr(module, "__dict__", {}).get("__spec__"):
+            _library_modules.add(name)
     return [
         (each, name, stand_ins[id(value)])
         for each in modules

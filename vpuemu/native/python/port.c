@@ -151,8 +151,9 @@ static PyObject *port_close(PyObject *self, PyObject *Py_UNUSED(nothing))
 static PyObject *port_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords))
 {
     unsigned long long machine, read, write, failed;
-    PyObject *owner, *is_own_file;
-    if (!PyArg_ParseTuple(arguments, "OO!KKKK", &owner, &PyDict_Type, &is_own_file, &machine, &read, &write, &failed))
+    PyObject *owner, *is_own_file, *sites;
+    if (!PyArg_ParseTuple(arguments, "OO!O!KKKK", &owner, &PyDict_Type, &is_own_file, &PyDict_Type, &sites, &machine,
+                          &read, &write, &failed))
         return NULL;
     Port *port = (Port *)type->tp_alloc(type, 0);
     if (!port)
@@ -163,8 +164,7 @@ static PyObject *port_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_
     port->failed = (const uint8_t *)(uintptr_t)failed;
     port->owner = Py_NewRef(owner);
     port->is_own_file = Py_NewRef(is_own_file);
-    if (!(port->sites = PyDict_New()))
-        Py_CLEAR(port);
+    port->sites = Py_NewRef(sites);
     return (PyObject *)port;
 }
 
