@@ -47,6 +47,12 @@ def _cpu_seconds(*arguments: str | Path) -> float:
     return run_command(sys.executable, "-m", *arguments).cpu_seconds
 
 
+def _c_driver(timeout_ms: int, pause: str = "") -> Path:
+    source = BRINGUP.read_text().replace("return 2;", "return 0;")
+    source = source.replace("now_ms() - t0 > 500", f"{pause}now_ms() - t0 > {timeout_ms}")
+    return Path(build(source, arch="aarch64", flags=["-I", BRINGUP.parent]))
+
+
 def measure() -> Iterator[Comparison]:
     with tempfile.TemporaryDirectory() as name:
         suite, driver = Path(name, "test_suite.py"), Path(name, "driver.py")
@@ -63,14 +69,10 @@ def measure() -> Iterator[Comparison]:
             at_most=1,
         )
 
-        source = BRINGUP.read_text().replace("return 2;", "return 0;")
-        programs = [
-            build(source.replace("> 500", f"> {ms}"), arch="aarch64", flags=["-I", BRINGUP.parent])
-            for ms in (10_000, 10)
-        ]
         hanging = ("vpuemu", "run", "--fault", "hang")
         for language, commands in (
-            ("C", [(each,) for each in programs]),
+            ("spinning C", [(_c_driver(ms),) for ms in (10_000, 10)]),
+            ("sleeping C", [(_c_driver(ms, "usleep(100), "),) for ms in (10_000, 10)]),
             ("Python", [(f"{driver}:main", ms) for ms in ("10000", "10")]),
         ):
             long, short = best_of(3, *(partial(_cpu_seconds, *hanging, *each) for each in commands))

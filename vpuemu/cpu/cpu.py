@@ -19,11 +19,9 @@ from vpuemu.native.core import NEVER, ffi, lib
 
 # Python sees Ctrl-C only between slices, and looks for an endless loop after each.
 _SLICE = 200_000
-# A loop that sleeps runs few instructions, so it is looked for by its system calls too.
-_CALLS_BETWEEN_PROBES = 8
 
 # QEMU's numbers for exceptions.
-_UNDEFINED, _SVC, _DATA_ABORT, _BREAK = 1, 2, 4, 7
+_UNDEFINED, _SVC, _DATA_ABORT, _BREAK = 1, lib.EXCEPTION_SVC, 4, 7
 _WAIT_FOR_EVENT_OR_YIELD = {0xBF10, 0xBF20, 0xF3AF8001, 0xF3AF8002, 0x0320F001, 0x0320F002}
 _IRQ_MODE = 0x12
 _TIMER_WORDS = struct.Struct("<5Q")
@@ -81,7 +79,6 @@ class Cpu(CpuRegisters):
         self._roots: dict[object, int] = {}
         self._breaks: set[int] = set()
         self.debugger: Debugger | None = None
-        self._calls = 0
         self._coverage: Any = None
         self._c.takes_interrupts = not user_mode
         self._mmu_on = user_mode
@@ -253,7 +250,7 @@ class Cpu(CpuRegisters):
 
     def renew_slice(self) -> None:
         """Look for endless loops at the same points as any other run from this state."""
-        self._calls = 0
+        self._c.exits_since_probe = 0
         self._c.slice_end = self._c.instructions + _SLICE
 
     # Threads and snapshots.
@@ -327,6 +324,10 @@ class Cpu(CpuRegisters):
         """Say that something outside the CPU and memory has changed, so the loop that is running is not endless."""
         self.machine.core.c.progress = 1
 
+    def answer_time_calls(self, calls: Any) -> None:
+        """Let the core answer a ``TimeCalls`` that the caller keeps alive, or with None no longer."""
+        self._c.time_calls = ffi.NULL if calls is None or self.debugger else calls
+
     def run(self, until_ns: int | None = None) -> Stop:
         c = self._c
         c.until = NEVER if until_ns is None else until_ns
@@ -386,9 +387,7 @@ class Cpu(CpuRegisters):
         raise NotModelled(f"Unicorn stopped with its error {c.stop_detail} at {self.pc:#x}")
 
     def _left_cpu(self, kind: StopKind) -> Stop:
-        self._calls += 1
-        if self._calls % _CALLS_BETWEEN_PROBES == 0:
-            lib.probe_start(self._c)
+        lib.probe_note_exit(self._c)
         return Stop(kind)
 
     def _skip_to_next_event(self) -> bool:

@@ -212,6 +212,7 @@ void snapshot_free(Snapshot *snapshot);
 #define PAGE_CACHED 16
 #define MAX_BREAKS 256
 #define MAX_WATCHPOINTS 32
+#define EXCEPTION_SVC 2 /* QEMU's number */
 
 enum StopReason {
     STOP_NONE, /* Unicorn returned by itself: a WFI */
@@ -223,6 +224,19 @@ enum StopReason {
 typedef struct {
     uint64_t time, instructions, reads, records, exits;
 } Turn;
+
+#define MAX_TIME_CALLS 512
+#define TIME_CALL_WIDE 0x80 /* its seconds and their fraction take 8 bytes each */
+
+enum TimeCall { NO_TIME_CALL, CALL_CLOCK_GETTIME, CALL_GETTIMEOFDAY, CALL_NANOSLEEP, CALL_CLOCK_NANOSLEEP };
+
+/* The Linux system calls that the core may answer by itself. */
+typedef struct {
+    uint8_t kinds[MAX_TIME_CALLS]; /* by number */
+    uint32_t number_register, boot_clocks, wall_clocks; /* a bit for each clock's number */
+    uint64_t call_ns, boot_date_ns;
+    uint64_t slept_ns; /* Python takes it */
+} TimeCalls;
 
 #define MAX_STRETCHES 32768
 
@@ -249,6 +263,8 @@ typedef struct {
     uint64_t target_since; /* when branches began to go where the last one went */
     Turn turn;
     CodeCoverage *coverage; /* or NULL */
+    TimeCalls *time_calls;  /* or NULL */
+    uint32_t exits_since_probe;
 
     /* For a debugger. A watchpoint has virtual addresses, and stops the CPU after the access. */
     uint64_t step_end;
@@ -276,4 +292,5 @@ void cpu_enter_handler(Cpu *cpu, uint64_t interrupted_pc);
 uint32_t cpu_active_handlers(Cpu *cpu);
 uint32_t coverage_take(Cpu *cpu);
 void probe_start(Cpu *cpu);
+void probe_note_exit(Cpu *cpu);
 void probe_skip(Cpu *cpu, uint64_t turns);

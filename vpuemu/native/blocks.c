@@ -1,8 +1,6 @@
 /* --fast: one hook on each block, and others only on the few instructions that the machine must see. */
 #include "cpu.h"
 
-#define EXCEPTION_SVC 2
-
 static uint16_t halfword(Cpu *cpu, uint64_t pc)
 {
     uint16_t half;

@@ -3,7 +3,6 @@
 
 /* A loop that spends longer than this between two clock reads is doing work, and is not hurried. */
 #define TIGHT_LOOP_GAP_NS 10000
-#define SECOND 1000000000u
 
 static uint64_t loop_start(const Machine *m)
 {
@@ -13,7 +12,7 @@ static uint64_t loop_start(const Machine *m)
     return is_tight ? MIN(loop->began, m->counters.now) : m->counters.now;
 }
 
-static uint64_t end_of_read(const Machine *m, uint64_t cost, uint64_t limit)
+uint64_t clock_end_of_read(const Machine *m, uint64_t cost, uint64_t limit)
 {
     uint64_t now = m->counters.now, hurried = now + (now - loop_start(m)) / m->reads_to_double;
     return MAX(now + cost, MIN(hurried, MIN(m->next_event, limit)));
@@ -22,7 +21,7 @@ static uint64_t end_of_read(const Machine *m, uint64_t cost, uint64_t limit)
 /* Returns the time that the read gives, to which the caller moves the clock. */
 uint64_t clock_begin_read(Machine *m, uint64_t cost, uint64_t limit)
 {
-    uint64_t end = end_of_read(m, cost, limit);
+    uint64_t end = clock_end_of_read(m, cost, limit);
     m->clock_loop = (ClockLoop){ loop_start(m), end, m->counters.writes, 1 };
     m->clock_reads++;
     m->progress = 1;
@@ -36,7 +35,7 @@ int clock_answer_count(Cpu *cpu)
     uint32_t op = cpu->last_opcode, low = cpu->in->is_64bit ? op & 31 : op >> 12 & 15, high = op >> 16 & 15;
     int is_count = cpu->in->is_64bit ? (op >> 5 == 0xd53be020 >> 5 || op >> 5 == 0xd53be040 >> 5) && low < 29
                                      : (op & 0x0ff00fef) == 0x0c500f0e && MAX(low, high) < 13;
-    if (!is_count || cpu->has_timer_enabled || end_of_read(m, 0, cpu->until) >= m->next_event)
+    if (!is_count || cpu->has_timer_enabled || clock_end_of_read(m, 0, cpu->until) >= m->next_event)
         return 0;
     uint64_t now = m->counters.now = clock_begin_read(m, 0, cpu->until);
     uint64_t count = now / SECOND * TIMER_FREQUENCY + now % SECOND * TIMER_FREQUENCY / SECOND;

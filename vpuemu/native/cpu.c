@@ -312,7 +312,7 @@ static void on_exception(uc_engine *uc, uint32_t number, void *user)
 
 /* ---- Running ---- */
 
-int cpu_run(Cpu *cpu)
+static int run_to_a_stop(Cpu *cpu)
 {
     CpuInternals *in = cpu->in;
     Machine *m = in->m;
@@ -351,6 +351,15 @@ int cpu_run(Cpu *cpu)
         in->passing_break = pc;
     in->exits += in->stop == STOP_NONE || in->stop == STOP_EXCEPTION;
     return m->failed ? STOP_FAILED : in->stop;
+}
+
+int cpu_run(Cpu *cpu)
+{
+    int reason;
+    do
+        reason = run_to_a_stop(cpu);
+    while (reason == STOP_EXCEPTION && cpu->stop_detail == EXCEPTION_SVC && cpu->time_calls && time_calls_answer(cpu));
+    return cpu->in->m->failed ? STOP_FAILED : reason;
 }
 
 static uc_err open_engine(Cpu *cpu)

@@ -6,6 +6,7 @@
 
 #include "machine.h"
 
+#define SECOND 1000000000u
 #define MAX_DEPTH 256
 #define KNOWN_PAGES 65536
 #define CHECKED_SLOTS 16384
@@ -115,6 +116,7 @@ int calls_is_exception_return(int set, uint32_t op);
 
 /* clock.c */
 int clock_answer_count(Cpu *cpu);
+uint64_t clock_end_of_read(const Machine *m, uint64_t cost, uint64_t limit);
 
 /* coverage.c */
 void coverage_note(Cpu *cpu);
@@ -133,5 +135,8 @@ const uint8_t *pages_code(Cpu *cpu, uint64_t pc);
 int probe_at_anchor(Cpu *cpu);
 void probe_will_write(Cpu *cpu, uint64_t offset);
 void probe_stop(Cpu *cpu);
+
+/* time_calls.c */
+int time_calls_answer(Cpu *cpu);
 
 #endif

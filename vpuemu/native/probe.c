@@ -4,6 +4,7 @@
 #include "cpu.h"
 
 #define MAX_TURNS 16
+#define EXITS_BETWEEN_PROBES 8
 #define MAX_INSTRUCTIONS 200000000
 
 void probe_stop(Cpu *cpu)
@@ -33,6 +34,13 @@ void probe_start(Cpu *cpu)
     probe->started_at = cpu->instructions;
     probe->reads_at_start = in->m->counters.reads;
     cpu_refilter(cpu);
+}
+
+/* A loop that sleeps runs few instructions, so it is looked for by its system calls too. */
+void probe_note_exit(Cpu *cpu)
+{
+    if (++cpu->exits_since_probe % EXITS_BETWEEN_PROBES == 0)
+        probe_start(cpu);
 }
 
 void probe_will_write(Cpu *cpu, uint64_t offset)

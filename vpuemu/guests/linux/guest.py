@@ -16,6 +16,7 @@ from vpuemu.guests.linux import loader
 from vpuemu.guests.linux.abi import ABIS, O_RDONLY, O_WRONLY, Abi
 from vpuemu.guests.linux.address_space import AddressSpace
 from vpuemu.guests.linux.builtin_files import builtin_devices, builtin_nodes, seeded_bytes
+from vpuemu.guests.linux.calls.clocks import calls_for_the_core
 from vpuemu.guests.linux.calls.dispatch import begin_call, resume_call
 from vpuemu.guests.linux.filesystem import FileSystem, Scratch, is_within, plan_shares
 from vpuemu.guests.linux.kernel import Kernel
@@ -71,6 +72,7 @@ class LinuxGuest(ArmGuest):
         state.running = state.threads[process.id] = Thread(process.id, process)
         self.kernel = kernel = Kernel(machine, cpu, abi, files, Terminal(options), state)
         self._scheduler = Scheduler(kernel)
+        self._time_calls = calls_for_the_core(kernel)
         kernel.install(StandardInput(flags=O_RDONLY))
         kernel.install(StandardOutput(flags=O_WRONLY, number=1))
         kernel.install(StandardOutput(flags=O_WRONLY, number=2))
@@ -112,7 +114,17 @@ class LinuxGuest(ArmGuest):
         if thread.wait:
             resume_call(kernel)
             return None
-        return self._handle(self.run_cpu(self._scheduler.run_limit()))
+        return self._handle(self._run(thread))
+
+    def _run(self, thread: Thread) -> Stop:
+        state, calls = self.kernel.state, self._time_calls
+        # At any call, the scheduler may switch threads, and a signal's handler may turn out to be abandoned.
+        self.cpu.answer_time_calls(calls if len(state.threads) == 1 and not thread.handlers else None)
+        try:
+            return self.run_cpu(self._scheduler.run_limit())
+        finally:
+            state.idle_ns += calls.slept_ns
+            calls.slept_ns = 0
 
     def _pass_time(self) -> bool:
         """Move on to when something happens, if anything ever will."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 from functools import partial
+from typing import Any
 
 from vpuemu.errors import NotModelled
 from vpuemu.guests.linux import limits
@@ -14,6 +15,7 @@ from vpuemu.guests.linux.kernel import Kernel
 from vpuemu.guests.linux.loader import CLOCK_TICKS
 from vpuemu.guests.linux.process import Signal, SignalTimer, Timer, Wait
 from vpuemu.guests.linux.signals import LAST_SIGNAL, SIGALRM
+from vpuemu.native.core import ffi, lib
 from vpuemu.units import LONGEST_TIME, SECOND, US
 
 CLOCK_REALTIME, CLOCK_MONOTONIC = 0, 1
@@ -21,6 +23,14 @@ _WALL_CLOCKS, _CPU_CLOCKS, _BOOT_CLOCKS = (0, 5, 8, 11), (2, 3), (1, 4, 6, 7, 9)
 _ABSOLUTE = 1
 _SIGEV_NONE, _SIGEV_THREAD_ID, _SI_TIMER, _SI_KERNEL = 1, 4, -2, 0x80
 _ALARM, _NO_ALARM = -1, SignalTimer(Signal(SIGALRM, _SI_KERNEL))
+_ANSWERED_BY_THE_CORE = {
+    "clock_gettime": lib.CALL_CLOCK_GETTIME,
+    "clock_gettime64": lib.CALL_CLOCK_GETTIME,
+    "gettimeofday": lib.CALL_GETTIMEOFDAY,
+    "nanosleep": lib.CALL_NANOSLEEP,
+    "clock_nanosleep": lib.CALL_CLOCK_NANOSLEEP,
+    "clock_nanosleep_time64": lib.CALL_CLOCK_NANOSLEEP,
+}
 
 
 def clock_offset(kernel: Kernel, clock: int) -> int:
@@ -32,6 +42,18 @@ def clock_offset(kernel: Kernel, clock: int) -> int:
     if clock in _CPU_CLOCKS or clock < 0:
         return -kernel.state.idle_ns
     raise refusal(errno.EINVAL)
+
+
+def calls_for_the_core(kernel: Kernel) -> Any:
+    """The calls that a wait makes at every turn, as the ``TimeCalls`` with which the C core answers them."""
+    calls, abi = ffi.new("TimeCalls *"), kernel.abi
+    for number, name in abi.call_names.items():
+        if kind := _ANSWERED_BY_THE_CORE.get(name):
+            calls.kinds[number] = kind | lib.TIME_CALL_WIDE * (abi.word_size == 8 or name.endswith("64"))
+    calls.boot_clocks, calls.wall_clocks = (sum(1 << clock for clock in each) for each in (_BOOT_CLOCKS, _WALL_CLOCKS))
+    calls.number_register, calls.call_ns = abi.number_register, kernel.call_time_ns
+    calls.boot_date_ns = BOOT_DATE * SECOND
+    return calls
 
 
 def _time_fields(kernel: Kernel) -> str:

@@ -1,0 +1,84 @@
+/* Answers the clock reads and sleeps that a Linux driver's wait makes at every turn, just as calls/clocks.py would.
+ *
+ * A call that is unusual in any way, or that would reach an event, is left to that file. */
+#include "cpu.h"
+
+#define MICROSECOND 1000u
+
+/* Finds a time's two fields, if they lie in one page of the process's own memory. */
+static int locate(Cpu *cpu, uint64_t address, uint32_t field, uint32_t access, uint64_t *offset)
+{
+    uint64_t entry = PAGE_OFFSET(address) + 2 * field <= PAGE_BYTES ? cpu_translate(cpu, address, access) : 0;
+    *offset = PAGE_START(entry) + PAGE_OFFSET(address);
+    return !!(entry & PAGE_PRIVATE);
+}
+
+static int is_before_any_event(const Cpu *cpu, uint64_t time)
+{
+    return time < MIN(cpu->in->m->next_event, cpu->until);
+}
+
+static int is_among(uint32_t clocks, uint64_t clock)
+{
+    return clock < 32 && clocks >> clock & 1;
+}
+
+static int read_clock(Cpu *cpu, uint64_t origin, uint64_t address, uint32_t field, uint32_t unit)
+{
+    Machine *m = cpu->in->m;
+    uint64_t offset, cost = cpu->time_calls->call_ns;
+    if (!is_before_any_event(cpu, clock_end_of_read(m, cost, NEVER)) || !locate(cpu, address, field, PAGE_WRITE, &offset))
+        return 0;
+    m->counters.now = clock_begin_read(m, cost, NEVER);
+    uint64_t time = origin + m->counters.now, seconds = (uint32_t)(time / SECOND), fraction = time % SECOND / unit;
+    private_write(m, offset, (const uint8_t *)&seconds, field);
+    private_write(m, offset + field, (const uint8_t *)&fraction, field);
+    return 1;
+}
+
+static int sleep_for(Cpu *cpu, uint64_t address, uint32_t field)
+{
+    Machine *m = cpu->in->m;
+    uint64_t offset, seconds = 0, fraction = 0;
+    if (!locate(cpu, address, field, PAGE_READ, &offset))
+        return 0;
+    memcpy(&seconds, private_at(m, offset), field);
+    memcpy(&fraction, private_at(m, offset + field), cpu->in->is_64bit ? 8 : 4);
+    uint64_t end = m->counters.now + cpu->time_calls->call_ns + fraction;
+    if (seconds || !fraction || fraction >= SECOND || !is_before_any_event(cpu, end))
+        return 0;
+    m->counters.now = end;
+    m->clock_loop.is_running = 0;
+    cpu->time_calls->slept_ns += fraction;
+    return 1;
+}
+
+static int answer(Cpu *cpu, uint8_t kind)
+{
+    const TimeCalls *calls = cpu->time_calls;
+    uint32_t field = kind & TIME_CALL_WIDE ? 8 : 4;
+    uint64_t first = cpu_general(cpu, 0), second = cpu_general(cpu, 1);
+    int is_plain_clock = is_among(calls->boot_clocks | calls->wall_clocks, first);
+    switch (kind & ~TIME_CALL_WIDE) {
+    case CALL_CLOCK_GETTIME:
+        return is_plain_clock && read_clock(cpu, is_among(calls->wall_clocks, first) * calls->boot_date_ns, second, field, 1);
+    case CALL_GETTIMEOFDAY:
+        return first && !second && read_clock(cpu, calls->boot_date_ns, first, field, MICROSECOND);
+    case CALL_NANOSLEEP:
+        return sleep_for(cpu, first, field);
+    default:
+        return is_plain_clock && !second && sleep_for(cpu, cpu_general(cpu, 2), field);
+    }
+}
+
+int time_calls_answer(Cpu *cpu)
+{
+    uint64_t number = cpu_general(cpu, cpu->time_calls->number_register);
+    uint8_t kind = number < MAX_TIME_CALLS ? cpu->time_calls->kinds[number] : NO_TIME_CALL;
+    if (!kind || !answer(cpu, kind))
+        return 0;
+    memory_barrier(cpu->in->m);
+    probe_note_exit(cpu);
+    cpu_set(cpu, cpu->in->is_64bit ? UC_ARM64_REG_X0 : UC_ARM_REG_R0, 0);
+    return 1;
+}
