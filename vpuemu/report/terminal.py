@@ -54,6 +54,9 @@ def _rows(finding: Finding) -> Iterator[tuple[str, str]]:
         yield time, finding.access
         yield "", finding.message
     callers = [frame for frame in finding.chain[1:] if not frame.library]
+    # Beyond the outermost line of source there is only start-up code.
+    while finding.location and finding.location.line and callers and not callers[-1].line:
+        callers.pop()
     for caller in callers[:_MOST_CALLERS_SHOWN]:
         name = f" in {caller.function}" if caller.file and caller.function else ""
         yield "from", describe_location(caller) + name

@@ -66,3 +66,19 @@ def test_every_kind_of_sleep_takes_its_time(arch, toolchain):
     times = {name: int(time) for name, time in map(str.split, result.stdout.splitlines())}
     assert len(times) == 14
     assert {name: time for name, time in times.items() if not 20_000 <= time < 20_700} == {}
+
+
+@pytest.mark.parametrize(("path", "job"), [("optional.conf", 1), ("/proc/self/maps", 0)])
+def test_a_file_that_the_program_did_without_is_not_blamed_for_its_failure(path, job):
+    source = f"""
+        #include "vpu_linux.h"
+        int main(void) {{
+            struct vpu v;
+            vpu_open(&v), vpu_power_up(&v);
+            if (!fopen("{path}", "r") && {job})
+                vpu_infer(&v, IN_PHYS, OUT_PHYS, vpu_map(&v, OUT_PHYS, OUT_SIZE, PROT_READ, 0));
+            return 7;
+        }}
+    """
+    result = run(compiled(source))
+    assert (result.exit_code, result.jobs, result.message) == (7, job, "")

@@ -23,6 +23,8 @@ class Pipe:
     data: bytearray = field(default_factory=bytearray)
     has_reader: bool = True
     has_writer: bool = True
+    writes: int = 0
+    times_unblocked: int = 0
 
 
 @dataclass(eq=False, kw_only=True)
@@ -36,6 +38,7 @@ class PipeEnd(OpenFile):
         if size and not self.poll(kernel):
             raise WouldBlock("data in a pipe")
         data = bytes(self.pipe.data[:size])
+        self.pipe.times_unblocked += len(self.pipe.data) >= limits.PIPE_BYTES
         del self.pipe.data[:size]
         return data
 
@@ -47,6 +50,7 @@ class PipeEnd(OpenFile):
             raise WouldBlock("room in a pipe")
         taken = data[: limits.PIPE_WRITE_BYTES]
         self.pipe.data += taken
+        self.pipe.writes += 1
         return len(taken)
 
     def poll(self, kernel: Kernel) -> int:
@@ -54,6 +58,9 @@ class PipeEnd(OpenFile):
         if self.readable:
             return (POLLIN if pipe.data else 0) | (0 if pipe.has_writer else POLLHUP)
         return (POLLOUT if len(pipe.data) < limits.PIPE_BYTES else 0) | (0 if pipe.has_reader else POLLERR)
+
+    def wake_ups(self, kernel: Kernel) -> int:
+        return self.pipe.writes if self.readable else self.pipe.times_unblocked
 
     def close(self, kernel: Kernel) -> None:
         if self.readable:
@@ -108,11 +115,22 @@ class TimerFile(OpenFile):
     def ready_at(self) -> int | None:
         return self.timer.deadline_ns if self.timer else None
 
+    def wake_ups(self, kernel: Kernel) -> int:
+        return self.ready_at() or 0
+
 
 class Interest(NamedTuple):
+    """An edge-triggered one keeps the events that it last gave, and the file's ``wake_ups`` at that time."""
+
     file: OpenFile
     events: int
     data: int
+    given: int = 0
+    given_at: int = 0
+
+    def pending(self, kernel: Kernel) -> int:
+        events = self.file.poll(kernel) & self.events
+        return events if events & ~self.given or self.given_at != self.file.wake_ups(kernel) else 0
 
 
 @dataclass(eq=False, kw_only=True)
@@ -122,11 +140,7 @@ class EpollSet(OpenFile):
     def ready(self, kernel: Kernel) -> dict[int, int]:
         """The descriptors that have events, with those events."""
         self.interests = {number: interest for number, interest in self.interests.items() if interest.file.users}
-        return {
-            number: events
-            for number, interest in self.interests.items()
-            if (events := interest.file.poll(kernel) & interest.events)
-        }
+        return {number: events for number, interest in self.interests.items() if (events := interest.pending(kernel))}
 
     def poll(self, kernel: Kernel) -> int:
         return POLLIN if self.ready(kernel) else 0

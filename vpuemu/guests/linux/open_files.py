@@ -47,6 +47,7 @@ class OpenFile:
     users: int = 0
     position: int = 0
     lock: int = 0
+    transfers: int = 0
     seekable = False
 
     @property
@@ -64,6 +65,10 @@ class OpenFile:
         """Equal for all openings of one file."""
         status = self.status(kernel)
         return status.volume, status.inode
+
+    def wake_ups(self, kernel: Kernel) -> int:
+        """A number that changes whenever the file may have become ready anew, for edge-triggered ``epoll``."""
+        return self.transfers
 
     def read(self, kernel: Kernel, offset: int, size: int) -> bytes:
         raise refusal(errno.EINVAL)
@@ -154,6 +159,10 @@ class OpenBoardFile(OpenFile):
 
     def poll(self, kernel: Kernel) -> int:
         return self.virtual(kernel).poll(self.handle)
+
+    def wake_ups(self, kernel: Kernel) -> int:
+        # A register write may have lowered the file's level unseen.
+        return self.transfers + int(kernel.machine.core.counters.writes)
 
     def close(self, kernel: Kernel) -> None:
         self.virtual(kernel).close(self.handle)

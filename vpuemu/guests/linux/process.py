@@ -157,7 +157,7 @@ class KernelState:
     idle_ns: int = 0
     input_offset: int = 0
     output_bytes: int = 0
-    failed_open: str = ""
+    failed_open: tuple[str, int] = ("", 0)  # The path, and the jobs started by then.
     ending: Ending | None = None
 
     def new_id(self) -> int:

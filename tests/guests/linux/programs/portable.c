@@ -18,6 +18,7 @@
 #include <sys/mman.h>
 #include <sys/select.h>
 #include <sys/stat.h>
+#include <sys/timerfd.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -156,6 +157,30 @@ static void channels(void)
     printf("%s %d %d\n", text, *shared, local);
 }
 
+static void edges(void)
+{
+    int ends[2], counter = eventfd(0, 0), timer = timerfd_create(CLOCK_MONOTONIC, 0), set = epoll_create1(0);
+    uint64_t one = 1, count;
+    struct epoll_event event;
+    pipe(ends);
+    int watched[] = { ends[0], ends[1], counter, timer };
+    for (int i = 0; i < 4; i++)
+        epoll_ctl(set, EPOLL_CTL_ADD, watched[i], &(struct epoll_event){ EPOLLET | (i == 1 ? EPOLLOUT : EPOLLIN), { .u64 = i } });
+#define EDGE(action, ms) (action, epoll_wait(set, &event, 1, ms) == 1 ? event.data.u64 << 8 | event.events : 0)
+    SHOW(EDGE(0, 0));
+    SHOW(EDGE(0, 0));
+    SHOW(EDGE(write(ends[1], "ab", 2), 0));
+    SHOW(EDGE(read(ends[0], &count, 1), 0));
+    SHOW(EDGE(write(ends[1], "c", 1), 0));
+    SHOW(EDGE(close(ends[1]), 0));
+    SHOW(EDGE(write(counter, &one, 8), 0));
+    SHOW(EDGE(0, 0));
+    SHOW(EDGE((read(counter, &count, 8), write(counter, &one, 8)), 0));
+    SHOW(EDGE(timerfd_settime(timer, 0, &(struct itimerspec){ { 0, 1000000 }, { 0, 1000000 } }, NULL), 5000));
+    SHOW(EDGE(0, 5));
+    SHOW(EDGE((read(timer, &count, 8), usleep(5000)), 5000));
+}
+
 int main(int argc, char **argv)
 {
     char line[64];
@@ -174,6 +199,7 @@ int main(int argc, char **argv)
     files();
     memory();
     channels();
+    edges();
     fputs("done\n", stderr);
     return 300;
 }

@@ -44,6 +44,7 @@ def _transfer(kernel: Kernel, descriptor: int, buffers: Buffers, offset: int | N
                 done += size
     except WouldBlock as blocked:
         return _blocked(file, blocked)
+    file.transfers += 1
     if offset is None:
         file.position += count
     return count

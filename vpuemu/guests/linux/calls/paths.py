@@ -34,7 +34,9 @@ from vpuemu.guests.linux.nodes import BoardFile, Directory, MemoryFile, Node, Re
 from vpuemu.guests.linux.open_files import OpenBoardFile, OpenDirectory, OpenFile, OpenRegularFile, Status, status_of
 from vpuemu.machine.files import Handle
 
-_PROBED_BY_LIBC = re.compile(r"^/etc/|^/usr/(share|lib)/(locale|zoneinfo|gconv)|\.so(\.[0-9.]+)?$")
+_PROBED_BY_LIBC = re.compile(
+    r"^/(etc|proc/self|sys/kernel/mm|sys/fs/cgroup)/|^/usr/(share|lib)/(locale|gconv)|/zoneinfo|\.so(\.[0-9.]+)?$"
+)
 _W_OK, _RENAME_NOREPLACE, _STATX_BASIC_STATS, _TMPFS_MAGIC = 2, 1, 0x7FF, 0x0102_1994
 _BLOCK_SIZE = 4096
 
@@ -77,7 +79,7 @@ def openat(kernel: Kernel, at: int, path: str, flags: int) -> int:
         file = _open(kernel, at, path, flags)
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.EROFS) and not _PROBED_BY_LIBC.search(path):
-            kernel.state.failed_open = path
+            kernel.state.failed_open = path, kernel.machine.jobs.started
         raise
     return kernel.install(file, close_on_exec=bool(flags & O_CLOEXEC))
 

@@ -132,7 +132,7 @@ def epoll_wait(kernel: Kernel, epoll: int, address: int, most: int, milliseconds
     for index, (descriptor, events) in enumerate(ready):
         interest = watched.interests.pop(descriptor)  # It goes to the back, so that none is starved.
         if interest.events & _EPOLLET:
-            raise NotModelled(f"an edge-triggered epoll event{kernel.place()} is not modelled")
+            interest = interest._replace(given=events, given_at=interest.file.wake_ups(kernel))
         kernel.memory.pack("I4xQ", address + 16 * index, events, interest.data)
         watched.interests[descriptor] = interest._replace(events=0) if interest.events & _EPOLLONESHOT else interest
     return len(ready) or _wait(kernel, [watched], None if milliseconds < 0 else milliseconds * MS) or 0

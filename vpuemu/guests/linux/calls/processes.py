@@ -128,8 +128,10 @@ def exit_thread(kernel: Kernel, code: int) -> int:
 @system_call("exit_group", "i")
 def exit_group(kernel: Kernel, code: int) -> int:
     process, code, message = kernel.process, code & 0xFF, ""
-    if code and kernel.state.failed_open:
-        message = f"the program could not open {kernel.state.failed_open!r}; it sees only the host's shared folders"
+    path, jobs = kernel.state.failed_open
+    # A program that went on to start a job could do without the file.
+    if code and path and jobs == kernel.machine.jobs.started:
+        message = f"the program could not open {path!r}; it sees only the host's shared folders"
     end_process(kernel, process, code << 8, Ending("exited", code, message))
     return 0
 
