@@ -1,9 +1,10 @@
-"""Open files with no path: pipes, event and timer descriptors, and epoll sets."""
+"""Open files with no path: pipes, event, timer and signal descriptors, and epoll sets."""
 
 from __future__ import annotations
 
 import errno
 import stat
+import struct
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,10 +13,12 @@ from vpuemu.guests.linux.abi import POLLERR, POLLHUP, POLLIN, POLLOUT, refusal
 from vpuemu.guests.linux.kernel import Kernel
 from vpuemu.guests.linux.open_files import OpenFile, Status
 from vpuemu.guests.linux.process import Signal, Timer
-from vpuemu.guests.linux.signals import SIGPIPE, send
+from vpuemu.guests.linux.signals import SIGPIPE, pending_among, send
 from vpuemu.machine.files import WouldBlock
 
 _FULL_COUNT = (1 << 64) - 1
+# Number, code, sender, and the value as a child's status, an integer and a pointer.
+_SIGNAL_INFO = struct.Struct("<I4xiI24xIIQ72x")
 
 
 @dataclass(eq=False)
@@ -117,6 +120,26 @@ class TimerFile(OpenFile):
 
     def wake_ups(self, kernel: Kernel) -> int:
         return self.ready_at() or 0
+
+
+@dataclass(eq=False, kw_only=True)
+class SignalFile(OpenFile):
+    wanted: int
+
+    def read(self, kernel: Kernel, offset: int, size: int) -> bytes:
+        if size < _SIGNAL_INFO.size:
+            raise refusal(errno.EINVAL)
+        if not (taken := pending_among(kernel, self.wanted)[: size // _SIGNAL_INFO.size]):
+            raise WouldBlock("a signalfd")
+        data = b""
+        for each in taken:
+            kernel.process.pending_signals.remove(each)
+            low = each.value & 0xFFFF_FFFF
+            data += _SIGNAL_INFO.pack(each.number, each.code, each.source & 0xFFFF_FFFF, low, low, each.value)
+        return data
+
+    def poll(self, kernel: Kernel) -> int:
+        return POLLIN if pending_among(kernel, self.wanted) else 0
 
 
 class Interest(NamedTuple):

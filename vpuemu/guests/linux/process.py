@@ -114,8 +114,14 @@ class Process:
     pending_signals: list[Signal] = field(default_factory=list)
     timers: dict[int, SignalTimer] = field(default_factory=dict)
     record_locks: list[RecordLock] = field(default_factory=list)
+    group: int = FIRST_ID
+    session: int = FIRST_ID
     failed_mapping: FailedMapping | None = None
     wait_status: int | None = None
+
+    def is_meant(self, target: int, caller: Process) -> bool:
+        """``kill`` and ``wait4`` name a process, the caller's group with 0, all with -1, or a group negated."""
+        return target in (self.id, -1, -self.group) or (target == 0 and self.group == caller.group)
 
     @property
     def next_alarm(self) -> int | None:

@@ -39,6 +39,12 @@ def send(process: Process, signal: Signal) -> None:
         pending.append(signal)
 
 
+def pending_among(kernel: Kernel, wanted: int) -> list[Signal]:
+    """Those of a set that the running thread could take."""
+    pending = kernel.process.pending_signals
+    return [each for each in pending if wanted >> each.number - 1 & 1 and each.thread in (0, kernel.thread.id)]
+
+
 def handler_of(kernel: Kernel, process: Process, number: int) -> int:
     return int.from_bytes(process.signal_actions.get(number, b"")[: kernel.abi.word_size], "little")
 

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/signalfd.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -114,5 +115,25 @@ int main(int argc, char **argv)
     result = lockf(file, F_LOCK, 1);
     waitpid(child, &status, 0);
     printf("taken %d after signal %d\n", result, WTERMSIG(status));
+
+    sigset_t wanted;
+    sigemptyset(&wanted), sigaddset(&wanted, SIGALRM), sigaddset(&wanted, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &wanted, 0);
+    int signals = signalfd(-1, &wanted, 0);
+    struct signalfd_siginfo got;
+    ualarm(1000, 0);
+    result = read(signals, &got, sizeof got);
+    printf("read %d bytes of signal %d\n", result, got.ssi_signo);
+    if (!(child = fork())) {
+        result = setsid() == getpid() && getsid(0) == getpid() && getpgrp() == getpid() && setsid() < 0;
+        write(ends[1], &result, 1);
+        pause();
+    }
+    read(ends[0], &byte, 1);
+    printf("a session %d, outside our group %d\n", byte, waitpid(0, &status, WNOHANG));
+    kill(-child, SIGKILL);
+    read(signals, &got, sizeof got);
+    printf("signal %d, code %d, from the child %d, of %d\n", got.ssi_signo, got.ssi_code, got.ssi_pid == child,
+           got.ssi_status);
     return 0;
 }

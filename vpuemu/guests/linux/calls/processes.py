@@ -12,7 +12,7 @@ from vpuemu.guests.linux.abi import refusal
 from vpuemu.guests.linux.calls.table import system_call
 from vpuemu.guests.linux.futexes import futex_key, release_robust_locks, wake
 from vpuemu.guests.linux.kernel import Kernel
-from vpuemu.guests.linux.process import FIRST_ID, Process, Thread, Wait
+from vpuemu.guests.linux.process import Process, Thread, Wait
 from vpuemu.guests.linux.signals import end_process
 
 _CLONE_VM, _CLONE_THREAD, _CLONE_SETTLS = 0x100, 0x1_0000, 0x8_0000
@@ -31,9 +31,39 @@ def getppid(kernel: Kernel) -> int:
     return parent.id if parent and parent.wait_status is None else 1
 
 
-@system_call("getpgrp getpgid getsid")
-def get_group(kernel: Kernel) -> int:
-    return FIRST_ID
+def _process(kernel: Kernel, number: int) -> Process:
+    if number and number not in kernel.state.processes:
+        raise refusal(errno.ESRCH)
+    return kernel.state.processes[number or kernel.process.id]
+
+
+@system_call("getpgrp")
+@system_call("getpgid", "i")
+def getpgid(kernel: Kernel, number: int = 0) -> int:
+    return _process(kernel, number).group
+
+
+@system_call("setpgid", "ii")
+def setpgid(kernel: Kernel, number: int, group: int) -> int:
+    if group < 0:
+        raise refusal(errno.EINVAL)
+    process = _process(kernel, number)
+    process.group = group or process.id
+    return 0
+
+
+@system_call("getsid", "i")
+def getsid(kernel: Kernel, number: int) -> int:
+    return _process(kernel, number).session
+
+
+@system_call("setsid")
+def setsid(kernel: Kernel) -> int:
+    process = kernel.process
+    if process.group == process.id:
+        raise refusal(errno.EPERM)
+    process.group = process.session = process.id
+    return process.id
 
 
 @system_call("gettid")
@@ -104,7 +134,9 @@ def _fork(parent: Process, number: int) -> Process:
     for file, _ in parent.descriptors.values():
         file.users += 1
     descriptors, actions = parent.descriptors.copy(), parent.signal_actions.copy()
-    return Process(number, parent.id, parent.space.fork(), parent.folder, descriptors, parent.umask, actions)
+    child = Process(number, parent.id, parent.space.fork(), parent.folder, descriptors, parent.umask, actions)
+    child.group, child.session = parent.group, parent.session
+    return child
 
 
 def _store_id(kernel: Kernel, address: int, number: int) -> None:
@@ -139,7 +171,7 @@ def exit_group(kernel: Kernel, code: int) -> int:
 @system_call("wait4", "ipip")
 def wait4(kernel: Kernel, wanted: int, status: int, options: int, usage: int) -> int | Wait:
     processes = kernel.state.processes
-    children = [p for p in processes.values() if p.parent == kernel.process.id and (wanted <= 0 or wanted == p.id)]
+    children = [p for p in processes.values() if p.parent == kernel.process.id and p.is_meant(wanted, kernel.process)]
     if not children:
         raise refusal(errno.ECHILD)
     for child in children:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import errno
 
-from vpuemu.guests.linux.abi import refusal
+from vpuemu.guests.linux.abi import O_CLOEXEC, O_NONBLOCK, O_RDONLY, refusal
 from vpuemu.guests.linux.calls.clocks import read_time
 from vpuemu.guests.linux.calls.table import system_call
+from vpuemu.guests.linux.channels import SignalFile
 from vpuemu.guests.linux.kernel import Kernel
 from vpuemu.guests.linux.process import Process, Signal, Wait
 from vpuemu.guests.linux.signal_frames import leave_handler, pack_info
-from vpuemu.guests.linux.signals import LAST_SIGNAL, SIGKILL, SIGSTOP, send
+from vpuemu.guests.linux.signals import LAST_SIGNAL, SIGKILL, SIGSTOP, pending_among, send
 
 _UNBLOCKABLE = 1 << SIGKILL - 1 | 1 << SIGSTOP - 1
 _SS_DISABLE = 2
@@ -74,17 +75,28 @@ def sigsuspend(kernel: Kernel, mask: int) -> Wait:
 
 @system_call("rt_sigtimedwait rt_sigtimedwait_time64", "ppp")
 def sigtimedwait(kernel: Kernel, mask: int, info: int, timeout: int) -> int | Wait:
-    (wanted,), pending = kernel.memory.unpack("Q", mask), kernel.process.pending_signals
-    for signal in pending:
-        if wanted >> signal.number - 1 & 1 and signal.thread in (0, kernel.thread.id):
-            pending.remove(signal)
-            if info:
-                kernel.memory.write(info, pack_info(kernel, signal))
-            return signal.number
+    for signal in pending_among(kernel, *kernel.memory.unpack("Q", mask)):
+        kernel.process.pending_signals.remove(signal)
+        if info:
+            kernel.memory.write(info, pack_info(kernel, signal))
+        return signal.number
     deadline = kernel.thread.call_started_ns + read_time(kernel, timeout) if timeout else None
     if deadline is not None and deadline <= kernel.now:
         raise refusal(errno.EAGAIN)
     return Wait("a signal", deadline)
+
+
+@system_call("signalfd", "ipp")
+@system_call("signalfd4", "ippi")
+def signalfd(kernel: Kernel, descriptor: int, mask: int, _size: int, flags: int = 0) -> int:
+    wanted = kernel.memory.unpack("Q", mask)[0] & ~_UNBLOCKABLE
+    if descriptor == -1:
+        new = SignalFile(flags=O_RDONLY | flags & O_NONBLOCK, wanted=wanted)
+        return kernel.install(new, close_on_exec=bool(flags & O_CLOEXEC))
+    if not isinstance(file := kernel.file(descriptor), SignalFile):
+        raise refusal(errno.EINVAL)
+    file.wanted = wanted
+    return descriptor
 
 
 system_call("rt_sigreturn")(leave_handler)
@@ -92,7 +104,7 @@ system_call("rt_sigreturn")(leave_handler)
 
 @system_call("kill", "ii")
 def kill(kernel: Kernel, target: int, number: int) -> int:
-    processes = [process for process in kernel.state.processes.values() if target <= 0 or target == process.id]
+    processes = [process for process in kernel.state.processes.values() if process.is_meant(target, kernel.process)]
     return _signal(processes, Signal(number, source=kernel.process.id))
 
 
