@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 
+# In most call chains, and worth no search through all of a C library's debug information.
+ALWAYS_LIBRARY = ("__clear_cache", "__aarch64_sync_cache_range", "__libc_start_main", "libc_start_main_stage2")
+
 _LIBRARY_SOURCE = re.compile(
     r"""
       /usr/include/ | /include/c\+\+/ | /lib(64)?/(gcc|gcc-cross|clang)/

@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 
 from vpuemu.cpu.dwarf_unit import Place, Unit
 from vpuemu.cpu.elf import ElfImage
-from vpuemu.cpu.library_code import is_library_source, is_runtime_file, is_runtime_symbol, plain_name
+from vpuemu.cpu.library_code import ALWAYS_LIBRARY, is_library_source, is_runtime_file, is_runtime_symbol, plain_name
 from vpuemu.machine.sites import Frame
 
 
@@ -26,12 +26,14 @@ class SourceLines:
 
     def frames(self, address: int, pc: int) -> tuple[Frame, ...]:
         """The frames at a link-time address, innermost first and never none. ``pc`` is where it was loaded."""
+        symbol = self._image.symbol_at(address & ~1)
+        if symbol in ALWAYS_LIBRARY:
+            return (Frame(None, None, symbol, pc, library=True),)
         *inlined, outer = self._places_at(address & ~1) or [Place(None, None, None)]
         frames = [
             Frame(place.file, place.line, place.function, pc, place.file is not None and is_library_source(place.file))
             for place in inlined
         ]
-        symbol = None if outer.function and outer.line else self._image.symbol_at(address & ~1)
         function = outer.function or (symbol and plain_name(symbol))
         library = is_library_source(outer.file) if outer.file else self._is_library_without_source(symbol)
         return (*frames, Frame(outer.file, outer.line, function, pc, library))
