@@ -142,6 +142,7 @@ def test_all_of_a_shared_c_library_is_library_code():
         (f"/rustc/{'4a' * 20}/library/core/src/ptr/mod.rs", True),
         ("/home/me/.cargo/registry/src/index/tock-registers-0.9.0/src/registers.rs", True),
         ("/usr/lib/go-1.22/src/internal/runtime/atomic/sys_linux_arm.s", True),
+        ("../../picocrt/machine/aarch64/crt0.c", True),
         ("runtime/asm_arm64.s", True),
         ("/home/me/go/src/example.com/vpu/sync/lock.go", False),
         ("/home/me/logo/src/runtime/start.s", False),
