@@ -91,6 +91,10 @@ class Convolution:
             )
         if not precision.is_float:
             s.require("CORE.CLIP_TRUNCATE.CLIP_TRUNCATE", 0, meaning="truncating the sums")
+        self._weight_offset = 0
+        if precision.name == "int8" and not s["DPU.BS_OW_CFG.OD_BYPASS"]:
+            s.require("DPU.BS_OW_CFG.OW_SRC", 0, meaning="weight offsets from memory")
+            self._weight_offset = s.signed("DPU.BS_OW_OP.OW_OP")
 
     def _count(self, path: str) -> int:
         if not self._settings[path]:
@@ -138,7 +142,7 @@ class Convolution:
         padded = self._pad(self.features.gather(features))
         (height, width), (down, across) = self.size, self.strides
         sums = np.empty((height * width, self.channels), np.float32 if self.precision.is_float else np.int64)
-        offset = self._weight_offset()
+        offset = self._weight_offset
         done = 0
         for kernels in self.weights.batches(weights, _WEIGHTS_AT_ONCE):
             kernels, total = np.add(kernels, offset, dtype=np.float64) if offset else kernels.astype(np.float64), None
@@ -151,12 +155,6 @@ class Convolution:
             sums[:, done : done + total.shape[1]] = total
             done += total.shape[1]
         return (sums if self.precision.is_float else sums.clip(-(2**31), 2**31 - 1)).reshape(height, width, -1)
-
-    def _weight_offset(self) -> int:
-        applies = self.precision.name == "int8" and not self._settings["DPU.BS_OW_CFG.OD_BYPASS"]
-        if applies:
-            self._settings.require("DPU.BS_OW_CFG.OW_SRC", 0, meaning="weight offsets from memory")
-        return self._settings.signed("DPU.BS_OW_OP.OW_OP") if applies else 0
 
     def _pad(self, pixels: Array) -> Array:
         word = np.array([self._settings["CNA.PAD_CON1"]], "<u4").view(np.uint8)

@@ -48,6 +48,7 @@ _MODES: tuple[dict[str, int], ...] = (
     {"CNA.CONV_CON1": 3, "CORE.MISC_CFG": 2, "CNA.WEIGHT_SIZE2": 0x0303_0001, "CNA.PAD_CON0": 0x11},
     {"CNA.CONV_CON1": 0x360, "CORE.MISC_CFG": 0x600, "DPU.DATA_FORMAT": 1 << 29},
     {"DPU.BS_CFG": 0x2_0110, "DPU.DATA_FORMAT": 0, "DPU.OUT_CVT_SCALE": 77, "DPU.OUT_CVT_SHIFT": 9},
+    {"DPU.BS_OW_CFG": 0x7FC, "DPU.BS_OW_OP": 3},
 )
 _FIELDS = [
     (offset, field) for offset, register in BY_OFFSET.items() if 0x1000 <= offset < 0x6000 for field in register.fields
